@@ -1,0 +1,50 @@
+"""From image folders to a model that still works somewhere else.
+
+The public interface is the names below and those in `afield.nn`. All else is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from afield._api import Run, resume, train
+    from afield._errors import RunError, UserError
+    from afield._methods.base import Method, Needs
+    from afield._methods.step import Step
+    from afield._predict import Model, Prediction, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "Method",
+    "Model",
+    "Needs",
+    "Prediction",
+    "Run",
+    "RunError",
+    "Step",
+    "UserError",
+    "load",
+    "resume",
+    "train",
+]
+
+# Imported on first use, so that `afield --help` does not wait for torch.
+_HOMES = {
+    **dict.fromkeys(("Run", "resume", "train"), "_api"),
+    **dict.fromkeys(("RunError", "UserError"), "_errors"),
+    **dict.fromkeys(("Method", "Needs"), "_methods.base"),
+    "Step": "_methods.step",
+    **dict.fromkeys(("Model", "Prediction", "load"), "_predict"),
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "nn":
+        return importlib.import_module("afield.nn")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'afield' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"afield.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "nn", "__version__"]

@@ -1,0 +1,3 @@
+from afield._cli.main import main
+
+main()

@@ -1,0 +1,249 @@
+"""Starting and resuming runs."""
+
+import contextlib
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from afield._config import Config, as_tables, resolve
+from afield._console import log
+from afield._data.dataset import Dataset, load_dataset
+from afield._data.roles import Roles, read_roles
+from afield._data.splits import class_names, make_dataset
+from afield._data.survey import check_unchanged, survey
+from afield._engine import run_folder
+from afield._engine.finish import METRICS_FORMAT
+from afield._engine.ranks import launched
+from afield._errors import UserError, first_few
+from afield._files import read_versioned_json
+from afield._launch import launch
+from afield._methods.base import Method
+from afield._methods.table import TABLE, check_needs, known_methods, needs_of
+from afield._model.hardware import choose_hardware
+from afield._session import Session, environment
+from afield._tasks.classify import check_reserved_name
+
+StrPath = str | os.PathLike[str]
+Paths = StrPath | Sequence[StrPath]
+OneMethod = str | type[Method]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. `afield.load(run)` gives its model."""
+
+    path: Path
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The content of metrics.json."""
+        return read_versioned_json(self.path / run_folder.METRICS, METRICS_FORMAT)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def train(
+    sources: Paths | None = None,
+    *,
+    out: StrPath,
+    target: Paths | None = None,
+    unlabeled: Paths | None = None,
+    test: Paths | None = None,
+    root: StrPath | None = None,
+    layout: str | None = None,
+    method: OneMethod | Sequence[OneMethod] | None = None,
+    backbone: StrPath | None = None,
+    pretrained: bool | None = None,
+    freeze: bool | None = None,
+    open_set: bool | None = None,
+    classes: str | Sequence[str] | None = None,
+    labels_per_class: int | None = None,
+    task: str | None = None,
+    steps: int | None = None,
+    batch_size: int | None = None,
+    image_size: int | str | tuple[int, int] | None = None,
+    lr: float | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    devices: int | None = None,
+    recipe: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Run:
+    """Fit a model on labelled images, and save it in the folder `out`.
+
+    Each argument is the `afield train` option of that name, and `None` leaves it to the recipe
+    or the default. `settings` is `--set`, as {"section.key": value}. `method` may also be a
+    `Method` subclass, or a list of names and subclasses. Raises `UserError` on bad input.
+    """
+    listed = [] if method is None else [method] if isinstance(method, str | type) else list(method)
+    known = known_methods(entry for entry in listed if not isinstance(entry, str))
+    options = {
+        "data.sources": _paths(sources),
+        "data.target": _paths(target),
+        "data.unlabeled": _paths(unlabeled),
+        "data.test": _paths(test),
+        "data.root": root and os.fspath(root),
+        "data.layout": layout,
+        "data.classes": classes.split(",") if isinstance(classes, str) else classes,
+        "data.labels_per_class": labels_per_class,
+        "model.backbone": backbone and os.fspath(backbone),
+        "model.pretrained": pretrained,
+        "model.freeze": freeze,
+        "model.image_size": image_size,
+        "open_set.enabled": open_set,
+        "optimizer.lr": lr,
+        "train.method": "+".join(m if isinstance(m, str) else m.__name__.lower() for m in listed)
+        or None,
+        "train.task": task,
+        "train.steps": steps,
+        "train.batch_size": batch_size,
+        "train.seed": seed,
+        "train.device": device,
+        "train.precision": precision,
+        "train.devices": devices,
+    }
+    given = {
+        **(settings or {}),
+        **{name: value for name, value in options.items() if value is not None},
+    }
+    config, folder = (
+        resolve((recipe and os.fspath(recipe)) or None, as_tables(given), known),
+        Path(out),
+    )
+    run_folder.check_free(folder)
+    roles = read_roles(config.data)
+    _check_roles(config, roles)
+    if _needs_launch(config):
+        with tempfile.TemporaryDirectory() as scratch:
+            (file := Path(scratch, run_folder.CONFIG)).write_text(
+                config.to_toml(), encoding="utf-8"
+            )
+            launch(config.train.devices, ["train", f"--recipe={file}", f"--out={folder}"], folder)
+    else:
+        _start(folder, config, roles)
+    return Run(folder)
+
+
+def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
+    """Finish an interrupted run. If it used `Method` subclasses of yours, pass them as `methods`."""
+    folder = Path(run)
+    if (folder / run_folder.METRICS).is_file():
+        log.info(f"The run in {folder} has already finished.")
+        return Run(folder)
+    if not (folder / run_folder.CONFIG).is_file():
+        raise UserError(
+            f"{folder} holds no run: it has no {run_folder.CONFIG}. Start one with afield train."
+        )
+    config = resolve(str(folder / run_folder.CONFIG), {}, known_methods(methods))
+    if _needs_launch(config):
+        launch(config.train.devices, ["resume", os.path.abspath(folder)], folder)
+        return Run(folder)
+    with environment(config) as (hardware, ranks), contextlib.ExitStack() as held:
+        if ranks.count != config.train.devices:
+            raise UserError(
+                f"This run began with {config.train.devices} processes, so it cannot resume with {ranks.count}."
+            )
+        ranks.on_first(lambda: held.enter_context(run_folder.locked(folder)))
+        dataset = load_dataset(folder / run_folder.IMAGES)
+        check_unchanged(dataset)
+        session = Session(config, hardware, ranks)
+        files = {item.digest: item.path for item in dataset.items()}
+        for digest, reason in session.admit(files).items():
+            raise UserError(
+                f"Cannot read {files[digest]} any more: {reason}. Put it back as it was."
+            )
+        session.complete(folder, dataset, session.objective(dataset))
+    return Run(folder)
+
+
+def _start(folder: Path, config: Config, roles: Roles) -> None:
+    with environment(config) as (hardware, ranks), contextlib.ExitStack() as held:
+        for path, layout in roles.layouts.items():
+            log.info(f"{path}: {layout}.")
+        session = Session(config, hardware, ranks)
+        dataset = make_dataset(
+            roles, *survey(roles.paths(), session.admit), config.data, config.train.seed
+        )
+        _check_dataset(config, dataset)
+        _announce(session.config, dataset, str(hardware.device))
+        objective = session.objective(dataset)
+        files = {run_folder.IMAGES: dataset.to_json(), run_folder.CONFIG: session.config.to_toml()}
+        ranks.on_first(lambda: run_folder.create(folder, files))
+        ranks.on_first(lambda: held.enter_context(run_folder.locked(folder)))
+        session.complete(folder, dataset, objective)
+
+
+def _paths(given: Paths | None) -> list[str] | None:
+    paths = [given] if isinstance(given, str | os.PathLike) else given or []
+    return [os.path.expanduser(path) for path in paths] or None
+
+
+def _needs_launch(config: Config) -> bool:
+    count = config.train.devices
+    if count == 1 or launched():
+        return False
+    if own := [
+        name
+        for name, method in config.methods.items()
+        if name not in TABLE or TABLE[name].method is not method
+    ]:
+        raise UserError(
+            f"New processes cannot see your method '{own[0]}'. Start your script with torchrun instead of devices={count}."
+        )
+    kind = choose_hardware(config.train.device).device.type
+    if kind == "mps" or ":" in config.train.device:
+        raise UserError(f"--devices {count} needs --device cpu or cuda.")
+    if kind == "cuda":
+        choose_hardware(f"cuda:{count - 1}")
+    return True
+
+
+def _check_roles(config: Config, roles: Roles) -> None:
+    classes = class_names(roles.sources)
+    if config.open_set.enabled:
+        check_reserved_name(classes)
+    check_needs(
+        config.methods,
+        target=bool(roles.target),
+        unlabeled=bool(roles.unlabeled or config.data.labels_per_class),
+        domains=len({record.domain for record in roles.sources}),
+        frozen=config.model.freeze,
+    )
+
+
+def _check_dataset(config: Config, dataset: Dataset) -> None:
+    needs = needs_of(config.methods)
+    if needs.unlabeled and not (dataset.unlabeled or dataset.target):
+        raise UserError(
+            "No image is left without a label. Lower --labels-per-class, or add --unlabeled or --target."
+        )
+    if config.open_set.enabled and not needs.unknown_output and not dataset.validation:
+        raise UserError(
+            "--open-set sets its threshold on validation images, and there are none. "
+            "Give five images or more of a class, or raise data.validation."
+        )
+
+
+def _announce(config: Config, dataset: Dataset, device: str) -> None:
+    sizes = Counter(item.domain for item in (*dataset.train, *dataset.validation))
+    log.info(f"Sources: {first_few((f'{name} ({size:,})' for name, size in sizes.items()), 8)}.")
+    log.info(f"{len(dataset.classes):,} classes: {first_few(dataset.classes, 12)}.")
+    uses = ("train", "validation", "target", "unlabeled", "test")
+    log.info(
+        "Images: "
+        + ", ".join(f"{len(items):,} {use}" for use in uses if (items := getattr(dataset, use)))
+        + "."
+    )
+    for note in dataset.notes:
+        log.warning(note)
+    train, (height, width) = config.train, config.model.image_size or (0, 0)
+    log.info(
+        f"Training {train.method} on {config.model.backbone} at {height} x {width}: "
+        f"{train.steps:,} steps of {train.batch_size}, on {device} in {train.precision}."
+    )

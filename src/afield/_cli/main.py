@@ -1,0 +1,77 @@
+"""The `afield` command. Each subcommand imports what it needs, so that help is instant."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import afield
+from afield._cli import data_commands, model_commands, train_commands
+from afield._errors import RunError, UserError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    train_commands.demo,
+    data_commands.check,
+    train_commands.train,
+    train_commands.resume,
+    model_commands.predict,
+    model_commands.evaluate,
+    train_commands.methods,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"afield {afield.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """From your own image folders to a model that still works somewhere else."""
+
+
+def run(arguments: list[str]) -> int:
+    """Returns the exit status."""
+    try:
+        app(arguments, prog_name="afield")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except (UserError, RunError) as error:
+        status = 2 if isinstance(error, UserError) else 1
+        _report(status, str(error))
+        return status
+    return 0
+
+
+def _report(status: int, message: str) -> None:
+    from afield._console import log
+    from afield._launch import MESSAGE_FILE
+
+    if file := os.environ.get(MESSAGE_FILE):
+        Path(file).write_text(f"{status} {message}", encoding="utf-8", errors="backslashreplace")
+    else:
+        log.error(message)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

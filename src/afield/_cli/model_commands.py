@@ -1,0 +1,61 @@
+"""predict and evaluate."""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import afield
+from afield._cli.options import Device, Json, Precision, Root, RunFolder
+
+
+def predict(
+    run: RunFolder,
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Images, folders, lists or CSVs.")
+    ],
+    out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Default: standard output.")
+    ] = None,
+    root: Root = None,
+    device: Device = None,
+    precision: Precision = None,
+) -> None:
+    """Label images, as CSV: path, label, confidence, error."""
+    from afield._cli.predictions import check_destination, write_predictions
+    from afield._files import replacing
+
+    if out:
+        check_destination(out, paths)
+    model = afield.load(run, device=device or "auto", precision=precision)
+    sources = model._expand(paths, root)
+    with replacing(out) if out else contextlib.nullcontext(sys.stdout.buffer) as file:
+        write_predictions(model._stream(sources), len(sources), file)
+
+
+def evaluate(
+    run: RunFolder,
+    path: Annotated[str, Argument(metavar="PATH", help="Labelled images.")],
+    as_json: Json = False,
+    root: Root = None,
+    device: Device = None,
+    precision: Precision = None,
+) -> None:
+    """Score a model on labelled images."""
+    from afield._cli.scores import percent, print_scores
+    from afield._console import print_table
+
+    scores = afield.load(run, device=device or "auto", precision=precision).evaluate(
+        path, root=root
+    )
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    print_scores({"overall": scores})
+    print()
+    print_table(
+        ("class", "recall"), [(name, percent(share)) for name, share in scores["recall"].items()]
+    )

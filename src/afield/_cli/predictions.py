@@ -1,0 +1,69 @@
+"""Predictions as CSV that is safe to open in a spreadsheet."""
+
+import contextlib
+import csv
+import io
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from afield._console import log, printable, progress
+from afield._errors import UserError
+
+if TYPE_CHECKING:
+    from afield import Prediction
+
+_HEADER = ("path", "label", "confidence", "error")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+
+
+def check_destination(out: Path, inputs: Sequence[str]) -> None:
+    """Only earlier predictions are replaced, so that a slip cannot cost someone their labels."""
+    if out.is_dir() or not out.parent.is_dir():
+        raise UserError(f"Cannot write {out}: name a file in a folder that exists.")
+    if not out.exists():
+        return
+    if any(os.path.exists(path) and out.samefile(path) for path in inputs):
+        raise UserError(f"{out} is also an input. Choose another --out.")
+    if not out.is_file():
+        raise UserError(
+            f"{out} is not a regular file. Leave out --out to write to standard output."
+        )
+    with out.open("rb") as file:
+        start = file.readline(200).strip()
+    if start and start != ",".join(_HEADER).encode():
+        raise UserError(
+            f"{out} exists and does not hold afield's predictions. Choose another --out."
+        )
+
+
+def write_predictions(predictions: Iterable["Prediction"], total: int, file: IO[bytes]) -> None:
+    on_terminal = file.isatty()
+
+    def write(*cells: str) -> None:
+        line = io.StringIO()
+        csv.writer(line).writerow(map(printable, cells) if on_terminal else cells)
+        file.write(line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace") + b"\n")
+        file.flush()
+
+    write(*_HEADER)
+    unreadable = 0
+    bar = contextlib.nullcontext(lambda: None) if on_terminal else progress("Predicting", total)
+    with bar as advance:
+        for row in predictions:
+            path, label = row.path or "", row.label or ""
+            write(
+                f".{os.sep}{path}" if _FORMULA.match(path) else path,
+                f"'{label}" if _FORMULA.match(label) and not _NUMBER.fullmatch(label) else label,
+                "" if row.confidence is None else f"{row.confidence:.6f}",
+                row.error or "",
+            )
+            unreadable += row.label is None
+            advance()
+    if unreadable:
+        log.warning(
+            f"{unreadable:,} of {total:,} images could not be read; the error column says why."
+        )

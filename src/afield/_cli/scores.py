@@ -1,0 +1,52 @@
+"""Scores as tables."""
+
+import shlex
+from typing import TYPE_CHECKING, Any
+
+from afield._console import log, print_table
+from afield._errors import first_few
+
+if TYPE_CHECKING:
+    from afield import Run
+
+_OPEN_SET = {"hos": "HOS", "os": "OS", "os_star": "OS*", "unk": "UNK"}
+_CLOSED_SET = {"accuracy": "accuracy", "balanced_accuracy": "balanced"}
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def print_scores(groups: dict[str, dict[str, Any]]) -> None:
+    """A row for each group of images, and for each domain of a group that has several."""
+    rows = []
+    for name, scores in groups.items():
+        domains = scores["domains"]
+        rows.append((f"{name} ({next(iter(domains))})" if len(domains) == 1 else name, scores))
+        rows += [(f"  {domain}", own) for domain, own in domains.items() if len(domains) > 1]
+    columns = {**_OPEN_SET, "accuracy": "accuracy"} if "hos" in rows[0][1] else _CLOSED_SET
+    print_table(
+        ("", "images", *columns.values()),
+        [
+            (name, f"{scores['images']:,}", *(percent(scores[key]) for key in columns))
+            for name, scores in rows
+        ],
+    )
+    for name, scores in groups.items():
+        if (unseen := scores["unseen_classes"]) and "hos" not in scores:
+            log.warning(
+                f"Left out of the {name} score, because no source has their class: "
+                f"{first_few((f'{label} ({count:,})' for label, count in unseen.items()), 10)}. "
+                "A model trained with --open-set can answer 'unknown'."
+            )
+
+
+def print_run(run: "Run") -> None:
+    metrics = run.metrics
+    if groups := {
+        role: metrics[role] for role in ("validation", "target", "test") if role in metrics
+    }:
+        print_scores(groups)
+    log.info(
+        f"The model is in {run.path}. Use it with: afield predict {shlex.quote(str(run.path))} IMAGES"
+    )

@@ -1,0 +1,196 @@
+"""demo, train, resume and methods."""
+
+import contextlib
+import os
+import shlex
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import afield
+from afield._cli.options import Device, Layout, Precision, Root, RunFolder
+from afield._errors import UserError
+
+
+def demo(
+    folder: Annotated[
+        Path | None, Argument(metavar="[DIR]", help="Where to write. Default: afield-demo.")
+    ] = None,
+) -> None:
+    """Do the whole job on small built-in data, with no download."""
+    from afield._demo.story import run_demo
+
+    run_demo(folder)
+
+
+def train(
+    out: Annotated[Path, Option(metavar="RUN", help="The folder to write the run to.")],
+    sources: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="SOURCE...",
+            help="Labelled images: class folders, a folder of domains, a list or a CSV.",
+        ),
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PATH",
+            help="Images from where the model will be used. Labels only score it. Repeatable.",
+        ),
+    ] = None,
+    unlabeled: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="More images from the source domains. Repeatable."),
+    ] = None,
+    test: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PATH", help="Labelled images that only score the finished model. Repeatable."
+        ),
+    ] = None,
+    root: Root = None,
+    layout: Layout = None,
+    method: Annotated[
+        str | None, Option(metavar="NAME[+NAME...]", help="See: afield methods.")
+    ] = None,
+    backbone: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="A timm name, a Hugging Face id, a local folder, alexnet or digits.",
+        ),
+    ] = None,
+    pretrained: Annotated[
+        bool | None,
+        Option(help="Start from published weights, or from random ones.", show_default=False),
+    ] = None,
+    freeze: Annotated[
+        bool | None,
+        Option(
+            help="Train only the head, on features that are computed once and cached.",
+            show_default=False,
+        ),
+    ] = None,
+    open_set: Annotated[
+        bool | None,
+        Option("--open-set", help="Expect classes that no source has, and answer 'unknown'."),
+    ] = None,
+    classes: Annotated[
+        str | None, Option(metavar="a,b,c", help="Train on these classes only.")
+    ] = None,
+    labels_per_class: Annotated[
+        int | None,
+        Option(metavar="N", help="Keep N labels a class in each source; use the rest unlabelled."),
+    ] = None,
+    task: Annotated[str | None, Option(metavar="classify", help="What the model does.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="How many updates.")] = None,
+    batch_size: Annotated[
+        int | None, Option(metavar="N", help="Labelled images an update, in each process.")
+    ] = None,
+    image_size: Annotated[
+        str | None, Option(metavar="N|HxW", help="In pixels. Default: the backbone's own.")
+    ] = None,
+    lr: Annotated[float | None, Option(metavar="RATE", help="The learning rate.")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Decides everything random. Default: 0.")
+    ] = None,
+    device: Device = None,
+    precision: Precision = None,
+    devices: Annotated[
+        int | None, Option(metavar="N", help="Train in N processes, through torchrun.")
+    ] = None,
+    recipe: Annotated[
+        str | None,
+        Option(metavar="NAME|FILE.toml", help="Settings to start from; options override them."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="SECTION.KEY=VALUE", help="Any setting of a recipe. Repeatable."),
+    ] = None,
+) -> None:
+    """Fit a model to labelled images."""
+    with _finishing(out):
+        afield.train(
+            sources,
+            out=out,
+            target=target,
+            unlabeled=unlabeled,
+            test=test,
+            root=root,
+            layout=layout,
+            method=method,
+            backbone=backbone,
+            pretrained=pretrained,
+            freeze=freeze,
+            open_set=open_set,
+            classes=classes,
+            labels_per_class=labels_per_class,
+            task=task,
+            steps=steps,
+            batch_size=batch_size,
+            image_size=image_size,
+            lr=lr,
+            seed=seed,
+            device=device,
+            precision=precision,
+            devices=devices,
+            recipe=recipe,
+            settings=dict(map(_parse_setting, settings or [])),
+        )
+
+
+def resume(run: RunFolder) -> None:
+    """Go on with a run after an interruption."""
+    with _finishing(run):
+        afield.resume(run)
+
+
+def methods() -> None:
+    """List each method: what it needs, and when to pick it."""
+    from afield._config import built_in_recipes
+    from afield._console import print_table
+    from afield._methods.table import ERM, ERM_ADVICE, TABLE, describe, needs_of
+
+    rows = [(name, describe(entry.method.needs), entry.advice) for name, entry in TABLE.items()]
+    print_table(
+        ("method", "needs", "when to pick it"),
+        [(ERM, describe(needs_of({})), ERM_ADVICE), *rows],
+        left=3,
+    )
+    print("\nJoin methods with +, as in --method fixmatch+mixstyle.")
+    print(f"Recipes: {', '.join(built_in_recipes())}.")
+
+
+def _parse_setting(text: str) -> tuple[str, object]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise UserError(f"--set takes section.key=value, not '{text}'.")
+    if value.lstrip().startswith(("[", '"')):
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            return name, tomllib.loads(f"value = {value}")["value"]
+    # Text is left for the setting's own type to read, so that a class named 007 keeps its zeros.
+    listed = "," in value or value.startswith("[")
+    return name, [
+        part.strip() for part in value.strip("[]").split(",")
+    ] if listed else value.strip()
+
+
+@contextlib.contextmanager
+def _finishing(folder: Path) -> Iterator[None]:
+    """Print the run's scores at the end, or how to go on after an interruption."""
+    from afield._cli.scores import print_run
+    from afield._console import log
+
+    speaks = os.environ.get("RANK", "0") == "0" and "AFIELD_MESSAGE_FILE" not in os.environ
+    try:
+        yield
+    except KeyboardInterrupt:
+        if speaks and (folder / "config.toml").exists():
+            log.info(f"Stopped. Go on with: afield resume {shlex.quote(str(folder))}")
+        raise
+    if speaks:
+        print_run(afield.Run(folder))

@@ -1,0 +1,197 @@
+"""A run's settings: defaults, then a recipe, then the command line."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import ValidationError
+
+from afield._console import log
+from afield._data.augment import AugmentConfig
+from afield._data.roles import DataConfig
+from afield._engine.settings import OptimizerConfig, TrainConfig
+from afield._errors import UserError, suggest
+from afield._files import check_format, read_text
+from afield._methods.table import Methods, look_up, needs_of
+from afield._model.architecture import ModelConfig
+from afield._section import Section
+from afield._tasks.classify import OpenSetConfig
+
+FORMAT = 1
+Tables = dict[str, dict[str, Any]]
+_SECTIONS: dict[str, type[Section]] = {
+    "data": DataConfig,
+    "model": ModelConfig,
+    "augment": AugmentConfig,
+    "train": TrainConfig,
+    "optimizer": OptimizerConfig,
+    "open_set": OpenSetConfig,
+}
+_PATHS = (
+    *(("data", key) for key in ("sources", "target", "unlabeled", "test", "root")),
+    ("model", "weights"),
+)
+
+
+@dataclass(frozen=True)
+class Config:
+    data: DataConfig
+    model: ModelConfig
+    augment: AugmentConfig
+    train: TrainConfig
+    optimizer: OptimizerConfig
+    open_set: OpenSetConfig
+    methods: Methods
+    method_settings: Mapping[str, Section]
+
+    def changed(self, section: str, **values: object) -> "Config":
+        return replace(self, **{section: getattr(self, section).model_copy(update=values)})
+
+    def to_toml(self) -> str:
+        """Every setting, with paths that hold from any folder."""
+        sections = {**{name: getattr(self, name) for name in _SECTIONS}, **self.method_settings}
+        tables = {name: section.model_dump(exclude_none=True) for name, section in sections.items()}
+        return tomli_w.dumps({"format": FORMAT, **_anchored(tables, Path.cwd())})
+
+
+def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
+    given = _merged(read_recipe(recipe) if recipe else {}, options)
+    sections = {**_SECTIONS, **{name: method.Config for name, method in known.items()}}
+    for name, table in given.items():
+        origin = f"{recipe}: " if recipe and name not in options else ""
+        _check_keys(name, table, sections, origin)
+    checked = {name: _validated(name, table, sections[name]) for name, table in given.items()}
+    train: Any = checked.get("train", TrainConfig())
+    model: Any = checked.get("model", ModelConfig())
+    methods = look_up(train.method, known)
+    if idle := [name for name in options if name in known and name not in methods]:
+        log.warning(
+            f"The settings of {idle[0]} have no effect, because --method is {train.method}."
+        )
+
+    tables = _merged(_defaults_for(model), *(method.defaults for method in methods.values()), given)
+    if needs_of(methods).unknown_output:
+        tables = _merged(tables, {"open_set": {"enabled": True}})
+    built: dict[str, Any] = {
+        name: _validated(name, tables.get(name, {}), sections[name])
+        for name in (*_SECTIONS, *methods)
+    }
+    return Config(
+        **{name: built[name] for name in _SECTIONS},
+        methods=methods,
+        method_settings={name: built[name] for name in methods},
+    )
+
+
+def _defaults_for(model: ModelConfig) -> Tables:
+    """Defaults that follow from what is being trained."""
+    from_scratch: Tables = {
+        "train": {"steps": 1500},
+        "optimizer": {"lr": 1e-3, "head_lr_factor": 1.0},
+    }
+    if model.backbone == "digits":
+        return {**from_scratch, "model": {"head": [100]}, "augment": {"flip": False}}
+    return from_scratch if model.freeze or not (model.pretrained or model.weights) else {}
+
+
+def built_in_recipes() -> dict[str, Path]:
+    folder = Path(str(resources.files("afield") / "recipes"))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def read_recipe(recipe: str) -> Tables:
+    built_in = built_in_recipes()
+    path = built_in.get(recipe, Path(recipe))
+    if not os.path.isfile(path):
+        raise UserError(f"There is no recipe or file '{recipe}'. {suggest(recipe, built_in)}")
+    try:
+        content = tomllib.loads(read_text(path, most_bytes=1 << 20))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from None
+    check_format(path, content.pop("format", 1), FORMAT)
+    for key, value in content.items():
+        if not isinstance(value, dict):
+            homes = [name for name, section in _SECTIONS.items() if key in section.model_fields]
+            raise UserError(
+                f"{path}: '{key}' must stand under a table such as [{(homes or ['train'])[0]}]."
+            )
+    return _anchored(content, path.absolute().parent)
+
+
+def as_tables(settings: Mapping[str, object]) -> Tables:
+    """From {"section.key": value}."""
+    tables: Tables = {}
+    for name, value in settings.items():
+        section, dot, key = name.strip().partition(".")
+        if not dot:
+            homes = [
+                f"{s}.{k}"
+                for s, section_type in _SECTIONS.items()
+                for k in section_type.model_fields
+            ]
+            hint = next(
+                (f"Did you mean '{home}'?" for home in homes if home.endswith(f".{section}")), ""
+            )
+            raise UserError(f"A setting is named section.key, not '{name}'. {hint}".rstrip())
+        tables.setdefault(section, {})[key] = value
+    return tables
+
+
+def _merged(*layers: Mapping[str, Mapping[str, Any]]) -> Tables:
+    tables: Tables = {}
+    for layer in layers:
+        for name, table in layer.items():
+            tables[name] = {**tables.get(name, {}), **table}
+    return tables
+
+
+def _anchored(tables: Tables, folder: Path) -> Tables:
+    """Make relative paths start from `folder`."""
+
+    def anchor(value: object) -> object:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        return (
+            os.path.abspath(folder / os.path.expanduser(value)) if isinstance(value, str) else value
+        )
+
+    changes: Tables = {}
+    for name, key in _PATHS:
+        if key in tables.get(name, {}):
+            changes.setdefault(name, {})[key] = anchor(tables[name][key])
+    backbone = tables.get("model", {}).get("backbone")
+    # A folder of images that happens to be named "digits" is not a backbone.
+    if isinstance(backbone, str) and os.path.isfile(folder / backbone / "config.json"):
+        changes.setdefault("model", {})["backbone"] = anchor(backbone)
+    return _merged(tables, changes)
+
+
+def _check_keys(
+    name: str, table: Mapping[str, Any], sections: Mapping[str, type[Section]], origin: str
+) -> None:
+    if name not in sections:
+        raise UserError(f"{origin}There is no section '{name}'. {suggest(name, sections)}")
+    for key in table:
+        if key not in sections[name].model_fields:
+            elsewhere = [
+                f"{other}.{key}" for other in _SECTIONS if key in sections[other].model_fields
+            ]
+            own = [f"{name}.{field}" for field in sections[name].model_fields]
+            hint = f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggest(f"{name}.{key}", own)
+            raise UserError(f"{origin}There is no setting '{name}.{key}'. {hint}")
+
+
+def _validated(name: str, table: Mapping[str, Any], section: type[Section]) -> Section:
+    try:
+        return section.model_validate(table)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = first["loc"][0] if first["loc"] else ""
+        raise UserError(
+            f"{name}.{key} cannot be {table.get(str(key))!r}: {first['msg']}."
+        ) from None

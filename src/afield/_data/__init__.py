@@ -1,0 +1,1 @@
+"""From paths to records, and from records to batches."""

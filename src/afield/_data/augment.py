@@ -1,0 +1,66 @@
+"""Random views of whole uint8 batches, drawn from torch's seeded default generator."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from afield._section import Section
+
+
+class AugmentConfig(Section):
+    flip: bool = True
+    zoom: float = Field(1.125, ge=1, le=4)  # half the rows are enlarged this much and cropped
+    invert: float = Field(0.0, ge=0, le=1)  # the chance that a row becomes its negative
+
+
+def as_input(pixels: Tensor) -> Tensor:
+    """uint8 pixels as floats from 0 to 1. Cached features pass through."""
+    return pixels.float().div_(255) if pixels.dtype == torch.uint8 else pixels
+
+
+def weak_view(pixels: Tensor, config: AugmentConfig) -> Tensor:
+    view = pixels.clone()
+    height, width = view.shape[2:]
+    if config.zoom > 1 and len(rows := _chosen(view, 0.5)):
+        larger = (round(height * config.zoom), round(width * config.zoom))
+        # Only the CPU resizes uint8.
+        picked = view[rows] if view.device.type == "cpu" else view[rows].float()
+        picked = picked.contiguous(memory_format=torch.channels_last)
+        enlarged = functional.interpolate(picked, larger, mode="bilinear")
+        enlarged = enlarged.round() if enlarged.is_floating_point() else enlarged
+        tops = torch.randint(larger[0] - height + 1, (len(rows),)).tolist()
+        lefts = torch.randint(larger[1] - width + 1, (len(rows),)).tolist()
+        for row, image, top, left in zip(rows.tolist(), enlarged, tops, lefts, strict=True):
+            view[row] = image[:, top : top + height, left : left + width]
+    if config.flip:
+        rows = _chosen(view, 0.5)
+        view[rows] = view[rows].flip(3)
+    if config.invert:
+        rows = _chosen(view, config.invert)
+        view[rows] = 255 - view[rows]
+    return view
+
+
+def strong_view(pixels: Tensor, config: AugmentConfig) -> Tensor:
+    """FixMatch's view: the weak one, two RandAugment operations of any strength, and a cutout."""
+    from torchvision.transforms import v2  # slow to import, and few methods need it
+
+    view = weak_view(pixels, config).cpu()
+    bilinear = v2.InterpolationMode.BILINEAR
+    operations = [
+        v2.RandAugment(1, magnitude, interpolation=bilinear, fill=127) for magnitude in range(31)
+    ]
+    height, width = view.shape[2:]
+    for image in view:
+        for magnitude in torch.randint(len(operations), (2,)).tolist():
+            image.copy_(operations[magnitude](image))
+        side, down, across = torch.rand(3).tolist()
+        tall, wide = int(side * height / 2), int(side * width / 2)
+        top, left = int(down * (height - tall)), int(across * (width - wide))
+        image[:, top : top + tall, left : left + wide] = 127
+    return view.to(pixels.device, non_blocking=True)
+
+
+def _chosen(batch: Tensor, chance: float) -> Tensor:
+    return (torch.rand(len(batch)) < chance).nonzero()[:, 0]

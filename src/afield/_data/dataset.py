@@ -1,0 +1,59 @@
+"""The images of one run, split by use. A run stores this, so that resuming sees the same."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from afield._files import damaged, read_versioned_json
+
+FORMAT = 1
+
+
+class Item(NamedTuple):
+    path: str
+    digest: str
+    label: str | None
+    domain: str
+
+    def blind_key(self) -> tuple[str, str]:
+        """An order that the folder, and so the class, has no part in."""
+        return os.path.basename(self.path), self.digest
+
+
+class Dataset(NamedTuple):
+    classes: list[str]
+    domains: list[str]  # of the sources
+    train: list[Item]
+    validation: list[Item]
+    unlabeled: list[Item]
+    target: list[Item]
+    test: list[Item]
+    skipped: dict[str, str]  # path -> why it is unreadable
+    notes: list[str]
+
+    def items(self) -> Iterator[Item]:
+        for group in (self.train, self.target, self.unlabeled, self.validation, self.test):
+            yield from group
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **self._asdict()})
+
+
+def load_dataset(path: Path) -> Dataset:
+    content = read_versioned_json(path, FORMAT)
+    del content["format"]
+    try:
+        dataset = TypeAdapter(Dataset).validate_python(content)
+    except ValidationError as error:
+        raise damaged(path, error) from None
+    classes, domains = set(dataset.classes), set(dataset.domains)
+    labelled = (*dataset.train, *dataset.validation)
+    if not dataset.train or any(
+        i.label not in classes or i.domain not in domains for i in labelled
+    ):
+        raise damaged(path, "its images do not match its classes and domains")
+    return dataset

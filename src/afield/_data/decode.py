@@ -1,0 +1,107 @@
+"""The one way from a file to pixels, for training and prediction alike."""
+
+import hashlib
+import os
+import stat
+import threading
+import warnings
+from typing import IO
+
+import numpy as np
+import pillow_heif
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from afield._data import limits
+
+Pixels = NDArray[np.uint8]  # height × width × 3
+Size = tuple[int, int]  # height, width
+
+pillow_heif.register_heif_opener()
+# Pillow refuses twice this figure, and its default is below the largest phone photos.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.PIXELS)
+warnings.filterwarnings("ignore", "(Possibly c|C)orrupt EXIF|Truncated File Read", module="PIL")
+
+# Pillow knows more formats, some of which start another program.
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "HEIF", "AVIF", "PPM")
+_LOADING = threading.Lock()  # a caller may list one lazily loaded image twice
+_TOO_LARGE = f"larger than the limit of {limits.PIXELS // 10**6} megapixels"
+
+
+class Unreadable(Exception):
+    """The text is the reason, in a few words."""
+
+
+def _open(path: str) -> IO[bytes]:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise Unreadable("not a regular file")
+        if not status.st_size:
+            raise Unreadable("the file is empty")
+        if status.st_size > limits.IMAGE_BYTES:
+            raise Unreadable(f"larger than the limit of {limits.IMAGE_BYTES >> 30} GB")
+        return open(path, "rb")
+    except FileNotFoundError:
+        raise Unreadable("the file is missing") from None
+    except OSError as error:
+        raise Unreadable(error.strerror) from None
+
+
+def digest_of(path: str) -> str:
+    """Names a file by its content."""
+    digest = hashlib.sha256()
+    with _open(path) as file:
+        try:
+            while block := file.read(1 << 20):
+                digest.update(block)
+        except OSError as error:
+            raise Unreadable(error.strerror) from None
+    return digest.hexdigest()[:32]
+
+
+def decode(source: str | Image.Image, size: Size) -> Pixels:
+    """The whole picture, upright, in RGB, stretched to `size`."""
+    try:
+        if isinstance(source, Image.Image):
+            with _LOADING:
+                upright = ImageOps.exif_transpose(source)
+            return _resized(upright, size)
+        with _open(source) as file, Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > limits.PIXELS:
+                raise Unreadable(_TOO_LARGE)
+            if image.format in ("JPEG", "MPO"):
+                # Decodes at 1/2 to 1/8 scale. Twice the size leaves the resize enough to average.
+                image.draft(None, (2 * max(size), 2 * max(size)))
+            ImageOps.exif_transpose(image, in_place=True)
+            return _resized(image, size)
+    except Unreadable:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise Unreadable(_TOO_LARGE) from None
+    except UnidentifiedImageError:
+        raise Unreadable("not an image") from None
+    except Exception as error:  # decoders raise almost any type on a damaged file
+        raise Unreadable(f"damaged or cut short ({' '.join(str(error).split())})") from None
+
+
+def _resized(image: Image.Image, size: Size) -> Pixels:
+    if image.mode.startswith(("I", "F")):
+        image = _to_8_bits(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    if image.mode not in ("RGB", "L"):
+        image = image.convert("RGB")
+    return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR).convert("RGB"))
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Scale deep grey by the smallest usual range that holds it, so 12-bit scans are not black."""
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
+    values -= min(values.min(), 0)
+    peak = float(values.max())
+    ranges = (1, 255, 4095, 65535) if image.mode == "F" else (255, 4095, 65535)
+    full = next((limit for limit in ranges if peak <= limit), peak)
+    return Image.fromarray((values * (255 / full)).round().astype(np.uint8))

@@ -1,0 +1,7 @@
+"""Past these, input is refused at once. docs/limits.md states them."""
+
+PIXELS = 250_000_000  # above a 200-megapixel phone photo
+IMAGE_BYTES = 1 << 30
+LIST_BYTES = 512 << 20
+IMAGES = 5_000_000
+FOLDER_DEPTH = 32

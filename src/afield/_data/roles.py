@@ -1,0 +1,145 @@
+"""Which of the user's images are sources, target, unlabelled and test."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from functools import cache
+
+from pydantic import Field
+
+from afield._data.reading import read_path, separate_domains, unify_classes
+from afield._data.records import Layout, Reading, Record, class_key
+from afield._errors import UserError, first_few, suggest
+from afield._section import Section
+
+
+class DataConfig(Section):
+    sources: list[str] = []
+    target: list[str] = []
+    unlabeled: list[str] = []
+    test: list[str] = []
+    root: str | None = None
+    layout: Layout = "auto"
+    classes: list[str] = []
+    # Defines a benchmark that leaves some target classes out. It reads labels to do so.
+    target_classes: list[str] = []
+    labels_per_class: int | None = Field(None, ge=1)
+    validation: float = Field(0.1, ge=0, lt=1)
+    most_unreadable: float = Field(0.1, ge=0, le=1)
+    memory_gb: float = Field(1.5, ge=0)
+
+
+@dataclass
+class Roles:
+    sources: list[Record]  # all labelled
+    unlabeled: list[Record]
+    target: list[Record]
+    test: list[Record]
+    layouts: dict[str, str]
+    notes: list[str]
+
+    def paths(self) -> list[str]:
+        """Each file once, with those that training reads most often first."""
+        groups = (self.sources, self.target, self.unlabeled, self.test)
+        return list(dict.fromkeys(record.path for group in groups for record in group))
+
+
+def read_roles(config: DataConfig) -> Roles:
+    if not config.sources:
+        raise UserError(
+            "Name at least one source of labelled images: afield train SOURCE --out RUN"
+        )
+    real = _RealPaths()
+    held_out = [*config.target, *config.test, *config.unlabeled]
+    skip = {os.path.realpath(path) for path in held_out}
+    sources = [
+        read_path(path, root=config.root, layout=config.layout, skip=skip)
+        for path in real.distinct(config.sources)
+        if os.path.realpath(path) not in skip
+    ]
+    known = {r.label for reading in sources for r in reading.records if r.label is not None}
+    target = [_read_target(path, config, known) for path in real.distinct(config.target)]
+    test = [read_path(path, root=config.root, classes=known) for path in real.distinct(config.test)]
+    unlabeled = [read_path(path, root=config.root, labels=False) for path in config.unlabeled]
+
+    taken = {real(record.path) for record in _records([*target, *test, *unlabeled])}
+    for reading in sources:
+        reading.records = [record for record in reading.records if real(record.path) not in taken]
+    sources = [reading for reading in sources if reading.records]
+    if not sources:
+        raise UserError(
+            "Every source image is also given as --target, --test or --unlabeled. Add a source."
+        )
+    for reading in (*sources, *test):
+        if all(record.label is None for record in reading.records):
+            raise UserError(
+                f"{reading.path} has no labels. Put each class in a folder of its own and name "
+                "the folder that holds those, or give a list or CSV with labels. "
+                "Images with no labels go under --target or --unlabeled."
+            )
+    for group in (sources, target, test):
+        separate_domains(group)
+    readings = [*sources, *target, *test]
+    notes = [note for reading in (*readings, *unlabeled) for note in reading.notes]
+    notes += unify_classes(readings)
+
+    records = _records(sources)
+    labelled = [record for record in records if record.label is not None]
+    kept = _only_classes(labelled, config.classes, "--classes")
+    own_test = [record for record in kept if record.split == "test"]
+    if own_test:
+        use = "are left out" if test else "score the finished model"
+        notes.append(f"The {len(own_test):,} images in the sources' test folders {use}.")
+    return Roles(
+        sources=[record for record in kept if record.split != "test"],
+        unlabeled=[r._replace(label=None) for r in _records(unlabeled)]
+        + [r for r in records if r.label is None and r.split != "test"],
+        target=_only_classes(_records(target), config.target_classes, "data.target_classes"),
+        test=_only_classes(_records(test), config.target_classes, "data.target_classes")
+        or own_test,
+        layouts={reading.path: reading.layout for reading in readings},
+        notes=notes,
+    )
+
+
+class _RealPaths:
+    """`realpath`, worked out once a folder."""
+
+    def __init__(self) -> None:
+        self._of_folder = cache(os.path.realpath)
+
+    def __call__(self, path: str) -> str:
+        if os.path.islink(path):
+            return os.path.realpath(path)
+        folder, name = os.path.split(path)
+        return os.path.join(self._of_folder(folder), name)
+
+    def distinct(self, paths: list[str]) -> list[str]:
+        return list({self._of_folder(path): path for path in paths}.values())
+
+
+def _records(readings: list[Reading]) -> list[Record]:
+    return [record for reading in readings for record in reading.records]
+
+
+def _read_target(path: str, config: DataConfig, known: set[str]) -> Reading:
+    """A target needs no labels, so folders that make no sense as classes do not stop a run."""
+    try:
+        reading = read_path(path, root=config.root, classes=known)
+        unify_classes([dataclasses.replace(reading)])
+    except UserError as unclear:
+        reading = read_path(path, root=config.root, labels=False)
+        reading.records = [record._replace(label=None) for record in reading.records]
+        reading.notes.append(f"The target is read without labels, so it is not scored. {unclear}")
+    return reading
+
+
+def _only_classes(records: list[Record], wanted: list[str], option: str) -> list[Record]:
+    if not wanted or not records:
+        return records
+    present = {class_key(r.label): r.label for r in records if r.label is not None}
+    if absent := [name for name in wanted if class_key(name) not in present]:
+        hint = suggest(absent[0], present.values())
+        raise UserError(f"{option} names {first_few(absent)}, which the data does not have. {hint}")
+    keys = {class_key(name) for name in wanted}
+    return [r for r in records if r.label is not None and class_key(r.label) in keys]

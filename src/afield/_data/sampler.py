@@ -1,0 +1,43 @@
+"""Which rows make up a batch: a function of the seed and the batch's number alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afield._seeds import derive_seed
+
+
+class Sampler:
+    """Takes equally from each group, and goes through all of a group before any row repeats."""
+
+    def __init__(
+        self, groups: Sequence[int], batch_size: int, seed: int, groups_per_batch: int | None = None
+    ) -> None:
+        """`groups` holds a group number for each row."""
+        numbers = np.asarray(groups)
+        self._members = [np.flatnonzero(numbers == group) for group in np.unique(numbers)]
+        self._batch_size, self._seed = batch_size, seed
+        self._per_batch = min(groups_per_batch or len(self._members), len(self._members))
+        self._orders: dict[int, tuple[int, NDArray[np.intp]]] = {}
+
+    def batch(self, number: int) -> list[int]:
+        count = len(self._members)
+        if self._per_batch == count:
+            # Rows are dealt to the groups in turn, across batches, so no group gets every odd row.
+            first = number * self._batch_size
+            draws = [
+                (turn % count, turn // count) for turn in range(first, first + self._batch_size)
+            ]
+        else:
+            share = -(-self._batch_size // self._per_batch)
+            visits = range(number * self._per_batch, (number + 1) * self._per_batch)
+            draws = [(v % count, v // count * share + n) for n in range(share) for v in visits]
+        return [self._row(group, draw) for group, draw in sorted(draws[: self._batch_size])]
+
+    def _row(self, group: int, draw: int) -> int:
+        epoch, position = divmod(draw, len(self._members[group]))
+        if group not in self._orders or self._orders[group][0] != epoch:
+            generator = np.random.default_rng(derive_seed(self._seed, group, epoch))
+            self._orders[group] = (epoch, generator.permutation(self._members[group]))
+        return int(self._orders[group][1][position])

@@ -1,0 +1,71 @@
+"""A folder's images as a tree, without the clutter that systems leave in it."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from afield._data import limits
+from afield._data.records import as_text, is_image_name
+from afield._errors import UserError
+
+_CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+
+
+@dataclass
+class Folder:
+    name: str
+    path: str
+    images: list[str] = field(default_factory=list)
+    children: list["Folder"] = field(default_factory=list)  # only those that hold images
+
+    def all_images(self) -> Iterator[str]:
+        yield from self.images
+        for child in self.children:
+            yield from child.all_images()
+
+
+def scan(path: str, skip: Collection[str] = ()) -> Folder:
+    """Follows links. Leaves out the folders whose real paths are in `skip`."""
+    found = 0
+
+    def visit(path: str, name: str, ancestors: tuple[str, ...]) -> Folder:
+        nonlocal found
+        if len(ancestors) > limits.FOLDER_DEPTH + 1:
+            raise UserError(
+                f"{path} is nested deeper than the limit of {limits.FOLDER_DEPTH} folders."
+            )
+        folder = Folder(as_text(name), path)
+        for entry in _entries(path):
+            found += 1
+            if found > limits.IMAGES:
+                raise UserError(
+                    f"{ancestors[0]} holds more than the limit of {limits.IMAGES:,} files."
+                )
+            if _is_folder(entry):
+                real = os.path.realpath(entry.path)
+                leads_back = any(
+                    (above + os.sep).startswith(os.path.join(real, "")) for above in ancestors
+                )
+                if not leads_back and real not in skip:
+                    child = visit(entry.path, entry.name, (*ancestors, real))
+                    if child.images or child.children:
+                        folder.children.append(child)
+            elif is_image_name(entry.name):
+                folder.images.append(entry.path)
+        return folder
+
+    return visit(path, os.path.basename(os.path.abspath(path)), (os.path.realpath(path),))
+
+
+def _entries(path: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(path) as entries:
+            kept = [e for e in entries if e.name[0] != "." and e.name.lower() not in _CLUTTER]
+    except OSError as error:
+        raise UserError(f"Cannot read the folder {path}: {error.strerror}.") from None
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    # is_dir raises on a link that points at itself, and isdir costs a system call.
+    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()

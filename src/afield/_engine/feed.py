@@ -1,0 +1,133 @@
+"""The rows of each step: a function of the seed, the step and the rank."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from afield._data.augment import AugmentConfig, as_input, strong_view, weak_view
+from afield._data.dataset import Dataset, Item
+from afield._data.sampler import Sampler
+from afield._data.store import Store
+from afield._engine.ranks import Ranks
+from afield._engine.settings import TrainConfig
+from afield._methods.base import Needs
+from afield._methods.step import LabeledRows, Rows
+from afield._seeds import derive_seed
+
+Batch = tuple[LabeledRows, Rows | None, Rows | None]  # source, target, unlabelled
+
+
+@dataclass
+class _Stream:
+    items: Sequence[Item]
+    domains: Tensor
+    sampler: Sampler
+
+
+_Fetched = dict[str, tuple[list[int], Tensor]]
+
+
+class Feed:
+    def __init__(
+        self,
+        dataset: Dataset,
+        store: Store,
+        thumbnails: Store | None,
+        *,
+        needs: Needs,
+        train: TrainConfig,
+        augment: AugmentConfig,
+        device: torch.device,
+        ranks: Ranks,
+    ) -> None:
+        self._store, self._thumbnails, self._augment = store, thumbnails, augment
+        self._device, self._ranks = device, ranks
+        class_index = {name: index for index, name in enumerate(dataset.classes)}
+        self._labels = torch.tensor([class_index[str(item.label)] for item in dataset.train])
+        self._streams: dict[str, _Stream] = {}
+
+        def add(
+            name: str, items: Sequence[Item], domains: list[int], balanced: bool = True
+        ) -> None:
+            groups = domains if balanced else [0] * len(domains)
+            sampler = Sampler(
+                groups, train.batch_size, derive_seed(train.seed, name), train.domains_per_batch
+            )
+            self._streams[name] = _Stream(items, torch.tensor(domains), sampler)
+
+        domain_index = {name: index for index, name in enumerate(dataset.domains)}
+        add(
+            "source",
+            dataset.train,
+            [domain_index[item.domain] for item in dataset.train],
+            train.sampler == "balanced",
+        )
+        # One pool each, whatever folders they lie in, since folders can give labels away.
+        target_domains = [len(dataset.domains)] * len(dataset.target)
+        if dataset.target and (needs.target or needs.second_domain):
+            add("target", dataset.target, target_domains)
+        if needs.unlabeled:
+            other_domains = [len(dataset.domains) + 1] * len(dataset.unlabeled)
+            add("unlabeled", dataset.target + dataset.unlabeled, target_domains + other_domains)
+        self._reader = ThreadPoolExecutor(1)
+        self._ahead: tuple[int, Future[_Fetched]] | None = None
+
+    def batch(self, step: int, augmented: bool = True) -> Batch:
+        """Augmentation draws from torch's default generator, which the caller has seeded."""
+        ahead, self._ahead = self._ahead, None
+        early = ahead[1].result() if ahead else {}
+        fetched = early if ahead and ahead[0] == step else self._fetch(step)
+        if self._store.reads_disk:
+            self._ahead = (step + 1, self._reader.submit(self._fetch, step + 1))
+        parts = {name: self._fields(name, *fetched[name], augmented) for name in fetched}
+        source = LabeledRows(
+            **parts["source"], labels=self._moved(self._labels[fetched["source"][0]])
+        )
+        target, unlabeled = (
+            Rows(**parts[name]) if name in parts else None for name in ("target", "unlabeled")
+        )
+        return source, target, unlabeled
+
+    def _fetch(self, step: int) -> _Fetched:
+        fetched = {}
+        for name, stream in self._streams.items():
+            rows = stream.sampler.batch(step * self._ranks.count + self._ranks.rank)
+            fetched[name] = (rows, self._store.fetch([stream.items[row] for row in rows]))
+        return fetched
+
+    def _fields(
+        self, name: str, rows: list[int], stored: Tensor, augmented: bool
+    ) -> dict[str, Any]:
+        stream, stored = self._streams[name], self._moved(stored)
+        are_pixels = stored.dtype == torch.uint8
+        inputs = as_input(weak_view(stored, self._augment) if are_pixels and augmented else stored)
+
+        def pixels() -> Tensor:
+            if are_pixels:
+                return inputs
+            if self._thumbnails is None:
+                raise ValueError("With a frozen backbone, images need Needs(pixels=True).")
+            return as_input(
+                self._moved(self._thumbnails.fetch([stream.items[row] for row in rows]))
+            )
+
+        def strong() -> Tensor:
+            if not are_pixels:
+                raise ValueError("A strong view needs Needs(backbone_passes=True).")
+            return as_input(strong_view(stored, self._augment))
+
+        return {
+            "inputs": inputs,
+            "domains": self._moved(stream.domains[rows]),
+            "pixels": pixels,
+            "strong_view": strong,
+        }
+
+    def _moved(self, tensor: Tensor) -> Tensor:
+        if self._device.type == "cuda":
+            return tensor.pin_memory().to(self._device, non_blocking=True)
+        return tensor.to(self._device)

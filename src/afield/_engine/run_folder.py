@@ -1,0 +1,76 @@
+"""The files of a run, and who may write them."""
+
+import contextlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from afield._errors import UserError
+from afield._files import explaining_write_errors, write_atomically
+from afield._model.card import CARD, WEIGHTS
+
+CONFIG, IMAGES, HISTORY = "config.toml", "images.json", "log.jsonl"
+CHECKPOINT, METRICS = "checkpoint.safetensors", "metrics.json"
+
+
+def picture_file(folder: Path, method: str) -> Path:
+    return folder / f"{method}.png"
+
+
+def check_free(folder: Path) -> None:
+    """Refuse a folder where a new run would overwrite anything."""
+    if (folder / CONFIG).exists() and (folder / IMAGES).exists():
+        raise UserError(
+            f"{folder} already holds a run. Go on with it by 'afield resume {folder}', or choose another --out."
+        )
+    for name in (CONFIG, HISTORY, CHECKPOINT, METRICS, CARD, WEIGHTS, IMAGES):
+        if os.path.lexists(folder / name):
+            raise UserError(
+                f"{folder} already holds {name}, which a run would overwrite. Choose another --out; 'afield resume' needs a whole run."
+            )
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise UserError(
+            f"Cannot make the run in {folder}: {nearest} is not a folder that can be written. Choose another --out."
+        )
+
+
+def create(folder: Path, files: Mapping[str, str]) -> None:
+    """A new folder appears with its files in it, so a run that exists can always resume."""
+    with explaining_write_errors(folder):
+        if folder.is_dir():
+            with locked(folder):
+                check_free(folder)
+                for name, content in files.items():
+                    write_atomically(folder / name, content)
+            return
+        draft = folder.with_name(f".afield-{uuid.uuid4().hex}")
+        draft.mkdir(parents=True)
+        try:
+            for name, content in files.items():
+                write_atomically(draft / name, content)
+            check_free(folder)
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its process ends, however it ends."""
+    lock = FileLock(folder / ".lock", blocking=False)
+    with explaining_write_errors(folder):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"Another process is working on {folder}. Wait for it, or stop it first."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,35 @@
+"""The loop's settings."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from afield._model.hardware import Precision
+from afield._section import Section
+
+
+class TrainConfig(Section):
+    method: str = "erm"
+    task: Literal["classify"] = "classify"
+    steps: int = Field(500, ge=1, le=10**9)
+    batch_size: int = Field(32, ge=2, le=65536)  # labelled rows, in each process
+    seed: int = Field(0, ge=0, lt=2**63)
+    sampler: Literal["balanced", "pooled"] = "balanced"
+    domains_per_batch: int | None = Field(None, ge=1)
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    device: str = "auto"
+    precision: Precision = "auto"
+    devices: int = Field(1, ge=1, le=4096)
+    checkpoint_seconds: float = Field(60, ge=0)
+
+
+class OptimizerConfig(Section):
+    name: Literal["adamw", "sgd"] = "adamw"
+    lr: float = Field(2e-4, gt=0)
+    head_lr_factor: float = Field(10.0, gt=0)  # for every layer outside the backbone
+    momentum: float = Field(0.9, ge=0, lt=1)  # AdamW's β₁
+    weight_decay: float = Field(1e-4, ge=0)
+    schedule: Literal["cosine", "constant", "step"] = "cosine"
+    decay: float = Field(0.1, gt=0, le=1)  # the step schedule multiplies by this...
+    decay_every: int = Field(20000, ge=1)  # ...this often
+    warmup: float = Field(0.0, ge=0, le=1)  # a share of the steps

@@ -1,0 +1,29 @@
+"""The errors that reach a user as one message."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Something in the user's input needs mending; the message says what and how."""
+
+
+class RunError(Exception):
+    """A run stopped for a known cause outside the input, such as a full disk."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, or all of them if none is near."""
+    known = sorted(choices)
+    nearest = difflib.get_close_matches(word, known, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {first_few(known, 40)}."
+
+
+def first_few(items: Iterable[object], most: int = 5) -> str:
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def missing_extra(feature: str, extra: str) -> UserError:
+    return UserError(f"{feature} needs more packages. Run: pip install 'afield[{extra}]'")

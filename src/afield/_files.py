@@ -1,0 +1,84 @@
+"""Reading text, and writing files so that a crash never leaves half of one."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from afield._errors import RunError, UserError
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    try:
+        if path.stat().st_size > most_bytes:
+            raise UserError(f"{path} is larger than the limit of {most_bytes >> 20:,} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(
+            f"{path} is not UTF-8 text (see byte {error.start}). Save it again as UTF-8."
+        ) from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def check_format(path: Path, found: object, newest: int) -> None:
+    if type(found) is not int or found < 1:
+        raise UserError(f"{path} has no valid format version: it is damaged or not from afield.")
+    if found > newest:
+        raise UserError(
+            f"{path} has format {found}, and this afield reads up to {newest}. Upgrade afield."
+        )
+
+
+def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path, most_bytes=4 << 30))
+    except (ValueError, RecursionError) as error:
+        raise damaged(path, error) from None
+    check_format(path, content.get("format") if isinstance(content, dict) else None, newest)
+    return dict(content)
+
+
+def damaged(path: Path, cause: object) -> UserError:
+    detail = " ".join(str(cause).split())[:200]
+    return UserError(f"{path} is damaged or cut short ({detail}). Copy it again from its source.")
+
+
+@contextlib.contextmanager
+def explaining_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. What was saved before is whole; "
+            "free some space or mend the folder, then try again."
+        ) from None
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on the disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    with explaining_write_errors(path):
+        try:
+            partial.unlink(missing_ok=True)  # a link left in someone else's run is not followed
+            with partial.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with replacing(path) as file:
+        file.write(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
+
+
+def write_json(path: Path, content: object) -> None:
+    write_atomically(path, json.dumps(content, indent=2, allow_nan=False) + "\n")

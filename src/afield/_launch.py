@@ -1,0 +1,51 @@
+"""Starting several processes on this machine, through torchrun."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from afield._data.parallel import cores
+from afield._engine import interrupts, run_folder
+from afield._errors import RunError, UserError
+
+# A rank leaves its message here, so that the user gets one message and not one from each.
+MESSAGE_FILE = "AFIELD_MESSAGE_FILE"
+
+
+def launch(processes: int, arguments: list[str], folder: Path) -> None:
+    """Run `afield ARGUMENTS` as that many ranks, and wait for the run in `folder` to finish."""
+    with tempfile.TemporaryDirectory() as scratch, interrupts.deferred() as stop:
+        message, output = Path(scratch, "message"), Path(scratch, "torchrun.log")
+        environment = {
+            "OMP_NUM_THREADS": str(max(cores() // processes, 1)),
+            **os.environ,
+            MESSAGE_FILE: str(message),
+        }
+        command = [
+            sys.executable,
+            "-m",
+            "afield._torchrun",
+            str(output),
+            str(processes),
+            *arguments,
+        ]
+        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as job:
+            while job.poll() is None and not stop.wait(0.2):
+                pass
+            if stop.is_set():
+                job.send_signal(signal.SIGTERM)
+        if job.returncode == 0:
+            return
+        if stop.is_set():
+            raise KeyboardInterrupt
+        if message.exists():
+            status, _, text = message.read_text(encoding="utf-8").partition(" ")
+            raise (UserError if status == "2" else RunError)(text)
+        mend = (
+            f" Go on with: afield resume {folder}" if (folder / run_folder.CONFIG).exists() else ""
+        )
+        cause = output.read_text(encoding="utf-8") if output.exists() else "torchrun ended"
+        raise RunError(f"The job stopped: {cause}.{mend}")

@@ -1,0 +1,151 @@
+from typing import TYPE_CHECKING, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from afield._methods.base import Losses, Method, Needs
+from afield._methods.step import Step
+from afield._model.builtin import DIGITS_WIDTH, DigitsEncoder
+from afield.nn import DomainCritic, difference_loss, mmd_loss, reverse_gradient, scale_invariant_mse
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LARGEST_WHOLE, _SMALL_COPY = 40, (32, 32)
+# The published weights assume a doubled error, summed over 32 rows a domain.
+_RECONSTRUCTION_SCALE = 2 * 32
+
+
+class Dsn(Method):
+    """Separate what the domains share from what each keeps private (Bousmalis et al., 2016)."""
+
+    class Config(Method.Config):
+        alpha: float = Field(0.01, ge=0)  # reconstruction
+        beta: float = Field(0.05, ge=0)  # difference
+        gamma: float = Field(0.25, ge=0)  # similarity
+        similarity: Literal["dann", "mmd", "both"] = "dann"
+        reconstruction: Literal["scale_invariant", "l2"] = "scale_invariant"
+        warmup: float = Field(0.1, ge=0, le=1)
+
+    config: Config
+    needs = Needs(target=True, pixels=True)
+
+    def build(self) -> None:
+        width, whole = self.setting.width, self.setting.image_size
+        self.size = whole if max(whole) <= _LARGEST_WHOLE else _SMALL_COPY
+        self.private = nn.ModuleList(
+            _private_encoder(self.size, width) for _ in ("source", "target")
+        )
+        self.decoder = _decoder(width, self.size)
+        self.critic = DomainCritic(width) if self.config.similarity != "mmd" else None
+
+    def forward(self, step: Step) -> Losses:
+        if step.progress < self.config.warmup:
+            return {}
+        config, main = self.config, step.main
+        images, private = self._encode_privately(step)
+        shared = [main.source.features, main.target.features]
+        # A constant private code would satisfy the difference term for free.
+        step.log("private_variance", torch.stack([code.var(0).mean() for code in private]).mean())
+
+        losses = {}
+        if config.alpha:
+            error = (
+                scale_invariant_mse
+                if config.reconstruction == "scale_invariant"
+                else functional.mse_loss
+            )
+            decoded = self._decode(step, main.features + torch.cat(private)).split(main.sources)
+            total = error(decoded[0], images[0]) + error(decoded[1], images[1])
+            losses["reconstruction"] = config.alpha * _RECONSTRUCTION_SCALE * total
+        if config.beta:
+            total = difference_loss(shared[0], private[0]) + difference_loss(shared[1], private[1])
+            losses["difference"] = config.beta * total
+        if config.gamma and self.critic is not None:
+            losses["domain"] = config.gamma * self.critic.loss(
+                reverse_gradient(main.features), main.is_target
+            )
+        if config.gamma and config.similarity != "dann":
+            losses["mmd"] = config.gamma * mmd_loss(*shared)
+        return losses
+
+    def _encode_privately(self, step: Step) -> tuple[list[Tensor], list[Tensor]]:
+        """The source's and the target's images at the decoder's size, and their private codes."""
+        images = [rows.pixels() for rows in (step.source, step.target)]
+        if images[0].shape[2:] != self.size:
+            images = [
+                functional.interpolate(x, self.size, mode="bilinear", antialias=True)
+                for x in images
+            ]
+        images = [step.normalize(x) for x in images]
+        with step.autocast():
+            return images, [
+                encode(x).float() for encode, x in zip(self.private, images, strict=True)
+            ]
+
+    def _decode(self, step: Step, code: Tensor) -> Tensor:
+        with step.autocast():
+            decoded: Tensor = self.decoder(code)
+        return decoded.float()
+
+    def draw(self, figure: "Figure", step: Step) -> None:
+        images, codes = self._encode_privately(step)
+        original, private, shared = torch.cat(images), torch.cat(codes), step.main.features
+        views = {
+            "original": original,
+            "full": self._decode(step, shared + private),
+            "shared only": self._decode(step, shared),
+            "private only": self._decode(step, private),
+        }
+        # The loss ignores each image's offset, so take that from the original.
+        level = original.mean((1, 2, 3), keepdim=True)
+        low, high = (original.amin((1, 2, 3), keepdim=True), original.amax((1, 2, 3), keepdim=True))
+        for half, (domain, first) in zip(
+            figure.subfigures(1, 2), (("Source", 0), ("Target", len(step.source))), strict=True
+        ):
+            half.suptitle(domain)
+            for axes, (title, view) in zip(
+                half.subplots(1, len(views)), views.items(), strict=True
+            ):
+                levelled = view - view.mean((1, 2, 3), keepdim=True) + level
+                shown = ((levelled - low) / (high - low + 1e-6)).clamp(0, 1)
+                column = (
+                    shown[first : first + min(6, len(step.source))]
+                    .permute(0, 2, 3, 1)
+                    .flatten(0, 1)
+                )
+                axes.imshow(column.cpu())
+                axes.set_title(title, fontsize=9)
+                axes.axis("off")
+
+
+def _private_encoder(size: tuple[int, int], width: int) -> nn.Module:
+    encoder = DigitsEncoder(size, channels=64, batch_norm=True)
+    return (
+        encoder if width == DIGITS_WIDTH else nn.Sequential(encoder, nn.Linear(DIGITS_WIDTH, width))
+    )
+
+
+def _decoder(width: int, size: tuple[int, int]) -> nn.Module:
+    def convolution(inputs: int) -> nn.Module:
+        return nn.Sequential(
+            nn.Conv2d(inputs, 16, 3, padding=1, bias=False), nn.BatchNorm2d(16), nn.ReLU()
+        )
+
+    return nn.Sequential(
+        *(
+            nn.Linear(width, 300, bias=False),
+            nn.BatchNorm1d(300),
+            nn.ReLU(),
+            nn.Unflatten(1, (3, 10, 10)),
+        ),
+        *(
+            convolution(3),
+            convolution(16),
+            nn.Upsample(size),
+            convolution(16),
+            nn.Conv2d(16, 3, 3, padding=1),
+        ),
+    )

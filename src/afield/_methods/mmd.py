@@ -1,0 +1,22 @@
+from pydantic import Field
+
+from afield._methods.base import Losses, Method, Needs
+from afield._methods.domains import mean_distance
+from afield._methods.step import Step
+from afield.nn import mmd_loss
+
+
+class Mmd(Method):
+    """Match the domains' feature distributions by maximum mean discrepancy (Long et al., 2015)."""
+
+    class Config(Method.Config):
+        weight: float = Field(0.25, ge=0)
+        warmup: float = Field(0.1, ge=0, le=1)
+
+    config: Config
+    needs = Needs(second_domain=True)
+
+    def forward(self, step: Step) -> Losses:
+        if step.progress < self.config.warmup:
+            return {}
+        return {"distance": self.config.weight * mean_distance(step.main, self.setting, mmd_loss)}

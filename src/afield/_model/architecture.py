@@ -1,0 +1,50 @@
+"""Everything that it takes to build a network again, with no download."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from afield._section import Section
+
+Width = Annotated[int, Field(ge=1, le=1 << 17)]
+Side = Annotated[int, Field(ge=8, le=4096)]
+Spread = Annotated[float, Field(gt=0)]
+
+
+class ModelConfig(Section):
+    backbone: str = "resnet18.a1_in1k"
+    pretrained: bool = True
+    weights: str | None = None  # a local file, in place of a download
+    freeze: bool = False
+    image_size: tuple[Side, Side] | None = None  # the backbone's own if unset
+    standardize: bool = False  # each image by its own mean and deviation
+    neck: list[Width] = []  # layers before the features that methods see
+    head: list[Width] = []  # hidden layers of the classifier
+
+    @field_validator("image_size", mode="before")
+    @classmethod
+    def _sides(cls, size: object) -> object:
+        if isinstance(size, str) and "x" in size:
+            return size.split("x")
+        return (size, size) if isinstance(size, int | str) else size
+
+
+class Preprocessing(Section):
+    size: tuple[Side, Side]
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    deviation: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
+    standardize: bool = False
+
+
+class BackboneSpec(Section):
+    library: Literal["afield", "timm", "transformers"]
+    name: str
+    config: dict[str, Any] = {}
+
+
+class Architecture(Section):
+    backbone: BackboneSpec
+    width: Width
+    neck: list[Width] = Field(max_length=16)
+    head: list[Width] = Field(max_length=16)
+    outputs: int = Field(ge=1, le=1 << 20)

@@ -1,0 +1,156 @@
+"""From a backbone's name to a module that turns images into features."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from afield._console import log
+from afield._data.decode import Size
+from afield._errors import UserError, first_few
+from afield._files import damaged
+from afield._model import builtin
+from afield._model.architecture import BackboneSpec, ModelConfig, Preprocessing
+
+
+class Backbone(nn.Module):
+    """Takes RGB images from 0 to 1, shaped (N, 3, H, W), and returns (N, width) in fp32."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(
+        self, encoder: nn.Module, spec: BackboneSpec, preprocessing: Preprocessing
+    ) -> None:
+        super().__init__()
+        self.encoder, self.spec, self.preprocessing = encoder, spec, preprocessing
+        for name in ("mean", "deviation"):
+            values = torch.tensor(getattr(preprocessing, name)).view(1, 3, 1, 1)
+            self.register_buffer(name, values, persistent=False)
+
+    def normalize(self, images: Tensor) -> Tensor:
+        if self.preprocessing.standardize:
+            centred = images - images.mean((2, 3), keepdim=True)
+            return centred / (centred.square().mean((1, 2, 3), keepdim=True).sqrt() + 0.025)
+        return (images - self.mean) / self.deviation
+
+    def forward(self, images: Tensor) -> Tensor:
+        features: Tensor = self.encoder(self.normalize(images))
+        return features.float()
+
+    def dry_pass(self) -> Tensor:
+        """The features of two blank images. Changes no statistics."""
+        training, size = self.training, self.preprocessing.size
+        try:
+            features: Tensor = self.eval()(self.mean.new_zeros(2, 3, *size))
+        except (RuntimeError, ValueError, TypeError, AssertionError) as error:
+            raise UserError(
+                f"The backbone '{self.spec.name}' cannot take images of {size[0]} x {size[1]} pixels "
+                f"({_first_line(error)}). Try another --image-size or --backbone."
+            ) from None
+        finally:
+            self.train(training)
+        return features
+
+
+def load_backbone(config: ModelConfig) -> Backbone:
+    name = config.backbone
+    state = _read_weights(Path(config.weights)) if config.weights else None
+    try:
+        encoder, spec, preprocessing = _load(config, state)
+    except UserError:
+        raise
+    except Exception as error:  # each hub client has errors of its own, with no common base
+        if config.weights or os.path.isdir(name):
+            raise UserError(
+                f"Cannot load {config.weights or name} as '{name}': {_first_line(error)}"
+            ) from None
+        raise UserError(
+            f"Cannot get the pretrained weights of '{name}' ({_first_line(error)}). Check the name "
+            "and the connection. With no connection, give a downloaded model's folder as "
+            "--backbone, or a weights file with --set model.weights=FILE, or pass "
+            "--no-pretrained to start from random weights."
+        ) from None
+    return Backbone(encoder, spec, preprocessing)
+
+
+def rebuild_backbone(spec: BackboneSpec, preprocessing: Preprocessing) -> Backbone:
+    """The same shape with random weights, offline."""
+    if spec.library == "transformers":
+        from afield._model import from_transformers
+
+        encoder = from_transformers.build(spec)
+    elif spec.library == "timm":
+        from afield._model import from_timm
+
+        encoder = from_timm.load(spec.name, preprocessing.size, pretrained=False, state=None)[0]
+    else:
+        encoder = builtin.build(spec.name, preprocessing.size)
+    return Backbone(encoder, spec, preprocessing)
+
+
+def _load(
+    config: ModelConfig, state: dict[str, Any] | None
+) -> tuple[nn.Module, BackboneSpec, Preprocessing]:
+    name = config.backbone.removeprefix("timm/")
+
+    def adjusted(own: Preprocessing) -> tuple[Preprocessing, Size]:
+        size = config.image_size or own.size
+        return own.model_copy(update={"size": size, "standardize": config.standardize}), size
+
+    if name in builtin.PREPROCESSING:
+        preprocessing, size = adjusted(builtin.PREPROCESSING[name])
+        encoder, spec = builtin.build(name, size), BackboneSpec(library="afield", name=name)
+        if name == "alexnet" and config.pretrained and state is None:
+            log.info("Fetching AlexNet's weights from download.pytorch.org.")
+            state = builtin.download_alexnet()
+        if state is not None:
+            _fill(encoder, state, config)
+    elif "/" in name or os.path.isdir(name):
+        if not os.path.isdir(name) and (
+            os.path.isabs(name) or name.startswith(".") or name.count("/") > 1
+        ):
+            raise UserError(f"There is no folder at {name}. Check --backbone.")
+        from afield._model import from_transformers
+
+        encoder, spec = from_transformers.load(name, config.pretrained and state is None)
+        preprocessing, size = adjusted(from_transformers.preprocessing_of(name))
+        if state is not None:
+            _fill(encoder.get_submodule("model"), state, config)
+    else:
+        from afield._model import from_timm
+
+        preprocessing, size = adjusted(from_timm.preprocessing_of(name))
+        encoder, spec = from_timm.load(name, size, config.pretrained or state is not None, state)
+    return encoder, spec, preprocessing
+
+
+def _read_weights(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"There is no file at {path}. Check model.weights.")
+    try:
+        state = (
+            load_file(path)
+            if path.suffix == ".safetensors"
+            else torch.load(path, "cpu", weights_only=True)
+        )
+        return {
+            key.removeprefix("module."): value
+            for key, value in state.get("state_dict", state).items()
+        }
+    except Exception as error:  # the unpickler raises almost any type
+        raise damaged(path, f"it is not a plain file of weights: {type(error).__name__}") from None
+
+
+def _fill(module: nn.Module, state: dict[str, Any], config: ModelConfig) -> None:
+    if missing := module.load_state_dict(state, strict=False).missing_keys:
+        raise UserError(
+            f"{config.weights} does not fit '{config.backbone}': it lacks {first_few(missing, 3)}."
+        )
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")

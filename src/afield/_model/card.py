@@ -1,0 +1,99 @@
+"""The saved model: `model.json` says what it is, and `model.safetensors` holds its weights."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+import torch
+from pydantic import Field, ValidationError, model_validator
+from torch import Tensor
+
+from afield._errors import UserError
+from afield._files import damaged, read_versioned_json, write_json
+from afield._model.architecture import Architecture, Preprocessing
+from afield._model.backbones import rebuild_backbone
+from afield._model.network import Network
+from afield._model.tensor_file import read_tensors, write_tensors
+from afield._section import Section
+
+FORMAT = 1
+CARD, WEIGHTS = "model.json", "model.safetensors"
+UNKNOWN = "unknown"
+
+
+class UnknownRule(Section):
+    """When an image is of no known class: never, when an extra output wins, or below a threshold."""
+
+    kind: Literal["none", "output", "threshold"] = "none"
+    threshold: float = Field(0.0, ge=0, le=1)
+
+
+class Card(Section):
+    format: int = FORMAT
+    task: Literal["classify"] = "classify"
+    classes: list[str]
+    architecture: Architecture
+    preprocessing: Preprocessing
+    unknown: UnknownRule = UnknownRule()
+    temperature: float = Field(1.0, gt=0)
+    precision: Literal["fp32", "bf16"] = "fp32"
+    weights_digest: str = ""
+
+    @model_validator(mode="after")
+    def _one_output_a_class(self) -> Self:
+        if len(self.classes) + (self.unknown.kind == "output") != self.architecture.outputs:
+            raise ValueError("the classes do not match the outputs")
+        return self
+
+    @property
+    def labels(self) -> list[str]:
+        """What each index of `decide` means."""
+        return self.classes if self.unknown.kind == "none" else [*self.classes, UNKNOWN]
+
+    def decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's index into `labels`, and the confidence in it."""
+        confidence, index = (logits / self.temperature).softmax(1).max(1)
+        if self.unknown.kind != "threshold":
+            return index, confidence
+        rejected = confidence < self.unknown.threshold
+        return torch.where(rejected, len(self.classes), index), torch.where(
+            rejected, 1 - confidence, confidence
+        )
+
+
+def save_model(folder: Path, network: Network, card: Card) -> None:
+    digest = write_tensors(folder / WEIGHTS, network.state_dict(), FORMAT)
+    write_json(
+        folder / CARD, card.model_copy(update={"weights_digest": digest}).model_dump(mode="json")
+    )
+
+
+def load_card(folder: Path) -> Card:
+    if not (folder / CARD).is_file():
+        if (folder / "config.toml").is_file() and not (folder / "metrics.json").exists():
+            raise UserError(
+                f"The run in {folder} has not finished. Finish it with: afield resume {folder}"
+            )
+        raise UserError(
+            f"{folder} holds no model. Name the folder with {CARD} and {WEIGHTS} in it."
+        )
+    try:
+        return Card.model_validate(read_versioned_json(folder / CARD, FORMAT))
+    except ValidationError as error:
+        raise damaged(folder / CARD, error) from None
+
+
+def load_network(folder: Path, card: Card) -> Network:
+    state, digest = read_tensors(folder / WEIGHTS, FORMAT)
+    if digest != card.weights_digest:
+        raise UserError(
+            f"{folder / WEIGHTS} is not the file that {CARD} was saved with. Copy both again."
+        )
+    try:
+        with torch.random.fork_rng(devices=[]):
+            network = Network(
+                rebuild_backbone(card.architecture.backbone, card.preprocessing), card.architecture
+            )
+        network.load_state_dict(state)
+    except Exception as error:  # a library can reject a stranger's config in any way
+        raise damaged(folder / CARD, error) from None
+    return network.eval().requires_grad_(False)

@@ -1,0 +1,138 @@
+"""One process's work on a run: building its parts, training them, and finishing."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import torch
+
+from afield._config import Config
+from afield._data.dataset import Dataset
+from afield._data.store import PixelStore, Store
+from afield._engine import run_folder
+from afield._engine.checkpoint import Checkpoint
+from afield._engine.feature_cache import FeatureStore
+from afield._engine.feed import Feed
+from afield._engine.finish import Finisher
+from afield._engine.loop import fit
+from afield._engine.objective import Objective
+from afield._engine.optimizer import Optimizer
+from afield._engine.randomness import own_generators, seed_torch
+from afield._engine.ranks import Ranks, joining
+from afield._errors import RunError
+from afield._methods.base import Setting
+from afield._methods.table import needs_of
+from afield._model.architecture import Architecture
+from afield._model.backbones import load_backbone
+from afield._model.hardware import Hardware, choose_hardware
+from afield._model.network import Network
+from afield._model.sites import find_sites
+
+_THUMBNAIL = (32, 32)
+
+
+@contextlib.contextmanager
+def environment(config: Config) -> Iterator[tuple[Hardware, Ranks]]:
+    hardware = choose_hardware(config.train.device, config.train.precision)
+    with joining(hardware.device) as ranks, own_generators(hardware.device), torch.enable_grad():
+        try:
+            yield hardware, ranks
+        except torch.OutOfMemoryError:
+            size = config.train.batch_size
+            raise RunError(
+                f"The device ran out of memory with batches of {size}. Train again with "
+                f"--batch-size {max(size // 2, 2)} or a smaller --image-size."
+            ) from None
+
+
+class Session:
+    def __init__(self, config: Config, hardware: Hardware, ranks: Ranks) -> None:
+        self._hardware, self._ranks, self._needs = hardware, ranks, needs_of(config.methods)
+        seed_torch(hardware.device, config.train.seed, "backbone")
+        self._backbone = load_backbone(config.model)
+        size = self._backbone.preprocessing.size
+        self.config = config.changed("model", image_size=size).changed(
+            "train", precision=hardware.precision, devices=ranks.count
+        )
+        self._sites = find_sites(self._backbone) if self._needs.restyles else []
+        with torch.no_grad():
+            self._width = self._backbone.dry_pass().shape[1]
+
+        self._thumbnails: Store | None = None
+        self._store: Store = PixelStore(size, config.data.memory_gb)
+        if config.model.freeze:
+            self._store = FeatureStore(self._backbone.requires_grad_(False), hardware, ranks)
+            self._thumbnails = (
+                PixelStore(_THUMBNAIL, config.data.memory_gb) if self._needs.pixels else None
+            )
+
+    def admit(self, files: Mapping[str, str]) -> dict[str, str]:
+        return self._store.admit(files) | (
+            self._thumbnails.admit(files) if self._thumbnails else {}
+        )
+
+    def objective(self, dataset: Dataset) -> Objective:
+        config, classes = self.config, len(dataset.classes)
+        seed_torch(self._hardware.device, config.train.seed, "network")
+        architecture = Architecture(
+            backbone=self._backbone.spec,
+            width=self._width,
+            neck=config.model.neck,
+            head=config.model.head,
+            outputs=classes + self._needs.unknown_output,
+        )
+        network = Network(self._backbone, architecture)
+        setting = Setting(
+            width=network.width,
+            classes=classes,
+            domains=len(dataset.domains),
+            has_target=bool(dataset.target),
+            image_size=self._backbone.preprocessing.size,
+            site_channels=tuple(site.channels for site in self._sites),
+        )
+        objective = Objective(
+            network,
+            {
+                name: method(config.method_settings[name], setting)
+                for name, method in config.methods.items()
+            },
+            needs=self._needs,
+            sites=self._sites,
+            hardware=self._hardware,
+            frozen=config.model.freeze,
+            label_smoothing=config.train.label_smoothing,
+        )
+        return self._hardware.place(objective)
+
+    def feed(self, dataset: Dataset) -> Feed:
+        return Feed(
+            dataset,
+            self._store,
+            self._thumbnails,
+            needs=self._needs,
+            train=self.config.train,
+            augment=self.config.augment,
+            device=self._hardware.device,
+            ranks=self._ranks,
+        )
+
+    def complete(self, folder: Path, dataset: Dataset, objective: Objective) -> None:
+        """Train to the last step, then save and score the model."""
+        config, feed = self.config, self.feed(dataset)
+        optimizer = Optimizer(objective, self._backbone, config.optimizer, config.train.steps)
+        checkpoint = Checkpoint(
+            folder / run_folder.CHECKPOINT, objective, optimizer, config.model.freeze
+        )
+        fit(
+            objective,
+            feed,
+            optimizer,
+            checkpoint,
+            history_file=folder / run_folder.HISTORY,
+            config=config.train,
+            device=self._hardware.device,
+            ranks=self._ranks,
+        )
+        finisher = Finisher(objective.eval(), dataset, self._store, self._hardware, self._ranks)
+        finisher.finish(folder, feed, config.train, config.open_set)
+        self._ranks.on_first(checkpoint.path.unlink)

@@ -1,0 +1,108 @@
+"""Style Neophile (Kang, Lee, Kim and Kwak, CVPR 2022)."""
+
+import torch
+from torch import Tensor, nn
+
+from afield.nn._greedy import pick_novel, pick_prototypes
+from afield.nn._precision import full_precision
+from afield.nn._queue import Queue, from_all_ranks, from_first_rank
+from afield.nn._style import EPSILON, restyle, style_of
+
+
+class StyleNeophile(nn.Module):
+    """Remember the styles seen in training, and inject ones that are unlike them.
+
+    A plain call returns its input and queues its styles. A call with `styled=True` restyles
+    each row with a novel style, once `ready`. `refresh()` finds more novel styles; call it
+    every few steps. In eval mode the layer does nothing.
+
+    Args:
+        channels: C of the (N, C, ...) input.
+        source_size, novel_size: the lengths of the queues of seen and of novel styles.
+        prototypes, novel: how many of each a refresh picks.
+        jitter: the candidates' noise, in deviations of the seen styles.
+        squared: use exp(−γ‖x − y‖²) as the kernel, not exp(−γ‖x − y‖).
+        select: False takes jittered candidates at random, which is the paper's ablation.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        *,
+        source_size: int = 1024,
+        novel_size: int = 128,
+        prototypes: int = 8,
+        novel: int = 8,
+        jitter: float = 1.0,
+        squared: bool = False,
+        select: bool = True,
+    ) -> None:
+        super().__init__()
+        if min(channels, source_size, novel_size, prototypes, novel) < 1 or not jitter >= 0:
+            raise ValueError("Sizes and counts must be 1 or more, and jitter 0 or more.")
+        self._prototypes, self._novel, self._jitter = prototypes, novel, jitter
+        self._squared, self._select = squared, select
+        self._seen_means, self._seen_deviations = (Queue(source_size, channels) for _ in range(2))
+        self._novel_means, self._novel_deviations = (Queue(novel_size, channels) for _ in range(2))
+
+    @property
+    def ready(self) -> bool:
+        """Whether there is a novel style to inject."""
+        return self._novel_means.filled > 0
+
+    def forward(self, x: Tensor, styled: bool = False) -> Tensor:
+        if not self.training or (styled and not self.ready):
+            return x
+        if styled:
+            new_style = (_draw(self._novel_means, len(x)), _draw(self._novel_deviations, len(x)))
+            return restyle(x, style_of(x, unbiased=False), new_style)
+        means, deviations = style_of(x.detach(), unbiased=False)
+        self._seen_means.push(from_all_ranks(means))
+        self._seen_deviations.push(from_all_ranks(deviations))
+        return x
+
+    @torch.no_grad()
+    def refresh(self) -> None:
+        """Add novel styles. Does nothing until enough styles have been seen to pick from."""
+        seen = self._seen_means
+        if seen.filled < min(max(self._prototypes, self._novel), len(seen.rows)):
+            return
+        for source, novel, floor in (
+            (self._seen_means, self._novel_means, -torch.inf),
+            (self._seen_deviations, self._novel_deviations, EPSILON**0.5),
+        ):
+            novel.push(
+                from_first_rank(self._find_novel(source.contents(), novel.contents(), floor))
+            )
+
+    @full_precision
+    def _find_novel(self, seen: Tensor, known: Tensor, floor: float) -> Tensor:
+        noise = torch.randn_like(seen) * self._jitter * seen.std(0, correction=0)
+        candidates = (seen + noise).clamp(min=floor)
+        count = min(self._novel, len(seen))
+        if not self._select:
+            return candidates[torch.randperm(len(seen), device=seen.device)[:count]]
+
+        centre = seen.mean(0)  # cdist expands the square, which is accurate only near the origin
+
+        def distance(a: Tensor, b: Tensor) -> Tensor:
+            return torch.cdist(a - centre, b - centre) ** (2 if self._squared else 1)
+
+        among_seen = distance(seen, seen).fill_diagonal_(0)
+        gamma = 1 / among_seen.median().clamp(min=EPSILON)
+        prototypes = pick_prototypes((-gamma * among_seen).exp(), min(self._prototypes, len(seen)))
+        kernel = (-gamma * distance(candidates, candidates).fill_diagonal_(0)).exp()
+        to_familiar = (-gamma * distance(candidates, torch.cat([seen[prototypes], known]))).exp()
+        return candidates[pick_novel(kernel, kernel.mean(1) - to_familiar.mean(1), count)]
+
+
+def _draw(queue: Queue, count: int) -> Tensor:
+    return queue.contents()[torch.randint(queue.filled, (count,), device=queue.rows.device)]
+
+
+@full_precision
+def consistency_loss(logits: Tensor, other_logits: Tensor, temperature: float = 4.0) -> Tensor:
+    """KL(q ‖ q′) + KL(q′ ‖ q) for q = softmax(logits / temperature), averaged over rows."""
+    log_q = (logits / temperature).log_softmax(1)
+    other_log_q = (other_logits / temperature).log_softmax(1)
+    return ((log_q.exp() - other_log_q.exp()) * (log_q - other_log_q)).sum(1).mean()
