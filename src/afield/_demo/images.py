@@ -1,0 +1,41 @@
+"""Four domains made from scikit-learn's handwritten digits and its two sample photos."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from sklearn.datasets import load_digits, load_sample_images
+
+SOURCES, UNSEEN = ("paper", "temple", "garden"), "fog"
+_SIDE = 28
+_Floats = NDArray[np.float64]
+
+
+def write_domains(folder: Path) -> None:
+    """Write folder/<domain>/<digit>/*.png. No two domains share a handwritten digit."""
+    digits, random = load_digits(), np.random.default_rng(0)
+    temple, garden = (photo / 255 for photo in load_sample_images().images)
+
+    def patch(photo: _Floats) -> _Floats:
+        top, left = (random.integers(side - _SIDE) for side in photo.shape[:2])
+        return photo[top : top + _SIDE, left : left + _SIDE]
+
+    def paint(domain: str, ink: _Floats) -> _Floats:
+        if domain == "paper":
+            return (1 - ink) * random.uniform(0.85, 1, 3)
+        if domain == "temple":
+            return (1 - ink) * (0.35 + 0.5 * patch(temple))
+        if domain == "garden":
+            return (1 - ink) * (0.25 + 0.4 * patch(garden))
+        scene = (1 - ink) * (0.6 + 0.4 * patch(temple))
+        return 0.2 * scene + 0.8 * random.uniform(0.3, 1, 3)
+
+    domains = (*SOURCES, UNSEEN)
+    for turn, number in enumerate(random.permutation(len(digits.target))):
+        small = Image.fromarray((digits.images[number] * 255 / 16).astype(np.uint8))
+        ink = np.asarray(small.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))[..., None] / 255
+        domain = domains[turn % len(domains)]
+        path = folder / domain / str(digits.target[number]) / f"{number:04}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((paint(domain, ink) * 255).astype(np.uint8)).save(path)
