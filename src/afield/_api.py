@@ -98,8 +98,9 @@ def train(
         "model.image_size": image_size,
         "open_set.enabled": open_set,
         "optimizer.lr": lr,
-        "train.method": "+".join(m if isinstance(m, str) else m.__name__.lower() for m in listed)
-        or None,
+        "train.method": (
+            "+".join(m if isinstance(m, str) else m.__name__.lower() for m in listed) or None
+        ),
         "train.task": task,
         "train.steps": steps,
         "train.batch_size": batch_size,
@@ -131,7 +132,7 @@ def train(
 
 
 def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
-    """Finish an interrupted run. If it used `Method` subclasses of yours, pass them as `methods`."""
+    """Finish an interrupted run. Pass any `Method` subclasses of yours that it used."""
     folder = Path(run)
     if (folder / run_folder.METRICS).is_file():
         log.info(f"The run in {folder} has already finished.")
@@ -147,7 +148,8 @@ def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
     with environment(config) as (hardware, ranks), contextlib.ExitStack() as held:
         if ranks.count != config.train.devices:
             raise UserError(
-                f"This run began with {config.train.devices} processes, so it cannot resume with {ranks.count}."
+                f"This run began with {config.train.devices} processes, so it cannot resume with"
+                f" {ranks.count}."
             )
         ranks.on_first(lambda: held.enter_context(run_folder.locked(folder)))
         dataset = load_dataset(folder / run_folder.IMAGES)
@@ -194,7 +196,8 @@ def _needs_launch(config: Config) -> bool:
         if name not in TABLE or TABLE[name].method is not method
     ]:
         raise UserError(
-            f"New processes cannot see your method '{own[0]}'. Start your script with torchrun instead of devices={count}."
+            f"New processes cannot see your method '{own[0]}'. Start your script with torchrun"
+            f" instead of devices={count}."
         )
     kind = choose_hardware(config.train.device).device.type
     if kind == "mps" or ":" in config.train.device:
@@ -221,7 +224,8 @@ def _check_dataset(config: Config, dataset: Dataset) -> None:
     needs = needs_of(config.methods)
     if needs.unlabeled and not (dataset.unlabeled or dataset.target):
         raise UserError(
-            "No image is left without a label. Lower --labels-per-class, or add --unlabeled or --target."
+            "No image is left without a label. Lower --labels-per-class, or add --unlabeled or"
+            " --target."
         )
     if config.open_set.enabled and not needs.unknown_output and not dataset.validation:
         raise UserError(

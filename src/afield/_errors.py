@@ -3,6 +3,10 @@
 import difflib
 from collections.abc import Iterable
 
+# A launched rank leaves its message in the file that this variable names, so that the user gets
+# one message and not one from each.
+MESSAGE_FILE = "AFIELD_MESSAGE_FILE"
+
 
 class UserError(Exception):
     """Something in the user's input needs mending; the message says what and how."""
@@ -26,4 +30,6 @@ def first_few(items: Iterable[object], most: int = 5) -> str:
 
 
 def missing_extra(feature: str, extra: str) -> UserError:
-    return UserError(f"{feature} needs more packages. Run: pip install 'afield[{extra}]'")
+    return UserError(
+        f"{feature} needs more packages. In afield's folder, run: pip install '.[{extra}]'"
+    )

@@ -9,10 +9,7 @@ from pathlib import Path
 
 from afield._data.parallel import cores
 from afield._engine import interrupts, run_folder
-from afield._errors import RunError, UserError
-
-# A rank leaves its message here, so that the user gets one message and not one from each.
-MESSAGE_FILE = "AFIELD_MESSAGE_FILE"
+from afield._errors import MESSAGE_FILE, RunError, UserError
 
 
 def launch(processes: int, arguments: list[str], folder: Path) -> None:

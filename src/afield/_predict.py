@@ -52,7 +52,7 @@ class Model:
     def predict(
         self, images: Source | Iterable[Source], *, root: str | os.PathLike[str] | None = None
     ) -> list[Prediction]:
-        """One prediction an image, in order. Takes PIL images, and paths of images, folders and lists."""
+        """One for each image, in order. Takes PIL images, and paths of images, folders or lists."""
         return list(self._stream(self._expand(images, root)))
 
     def evaluate(
@@ -67,7 +67,8 @@ class Model:
         records = [record for record in reading.records if record.label is not None]
         if not records:
             raise UserError(
-                f"{reading.path} has no labels to score against. Use afield predict for unlabelled images."
+                f"{reading.path} has no labels to score against. Use afield predict for unlabelled"
+                " images."
             )
         index_of = {label: index for index, label in enumerate(self._card.labels)}
         rows, skipped = [], {}
@@ -84,8 +85,9 @@ class Model:
         scores = score(self._card, *zip(*rows, strict=True))
         if not scores["images"]:
             raise UserError(
-                f"{reading.path} has none of the model's classes. It has {first_few(scores['unseen_classes'])}; "
-                f"the model knows {first_few(self.classes)}."
+                f"{reading.path} has none of the model's classes. It has"
+                f" {first_few(scores['unseen_classes'])}; the model knows"
+                f" {first_few(self.classes)}."
             )
         return {**scores, "skipped": skipped}
 

@@ -14,7 +14,7 @@ from afield._engine.checkpoint import Checkpoint
 from afield._engine.feature_cache import FeatureStore
 from afield._engine.feed import Feed
 from afield._engine.finish import Finisher
-from afield._engine.loop import fit
+from afield._engine.loop import conclude, fit
 from afield._engine.objective import Objective
 from afield._engine.optimizer import Optimizer
 from afield._engine.randomness import own_generators, seed_torch
@@ -27,6 +27,7 @@ from afield._model.backbones import load_backbone
 from afield._model.hardware import Hardware, choose_hardware
 from afield._model.network import Network
 from afield._model.sites import find_sites
+from afield._model.winograd import use_winograd
 
 _THUMBNAIL = (32, 32)
 
@@ -82,6 +83,7 @@ class Session:
             outputs=classes + self._needs.unknown_output,
         )
         network = Network(self._backbone, architecture)
+        use_winograd(network)
         setting = Setting(
             width=network.width,
             classes=classes,
@@ -133,6 +135,7 @@ class Session:
             device=self._hardware.device,
             ranks=self._ranks,
         )
+        conclude(objective, feed, config.train, self._hardware.device, self._ranks)
         finisher = Finisher(objective.eval(), dataset, self._store, self._hardware, self._ranks)
         finisher.finish(folder, feed, config.train, config.open_set)
         self._ranks.on_first(checkpoint.path.unlink)

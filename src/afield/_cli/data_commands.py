@@ -65,7 +65,8 @@ def check(
     section(
         "Imbalance",
         [
-            f"{domain}: '{gap['largest']}' has {gap['ratio']:.1f} times the images of '{gap['smallest']}'"
+            f"{domain}: '{gap['largest']}' has {gap['ratio']:.1f} times the images of"
+            f" '{gap['smallest']}'"
             for domain, gap in found["imbalance"].items()
         ],
     )

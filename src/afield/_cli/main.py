@@ -10,7 +10,7 @@ import typer
 
 import afield
 from afield._cli import data_commands, model_commands, train_commands
-from afield._errors import RunError, UserError
+from afield._errors import MESSAGE_FILE, RunError, UserError
 
 app = typer.Typer(
     add_completion=False,
@@ -64,7 +64,6 @@ def run(arguments: list[str]) -> int:
 
 def _report(status: int, message: str) -> None:
     from afield._console import log
-    from afield._launch import MESSAGE_FILE
 
     if file := os.environ.get(MESSAGE_FILE):
         Path(file).write_text(f"{status} {message}", encoding="utf-8", errors="backslashreplace")

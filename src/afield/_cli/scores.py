@@ -48,5 +48,6 @@ def print_run(run: "Run") -> None:
     }:
         print_scores(groups)
     log.info(
-        f"The model is in {run.path}. Use it with: afield predict {shlex.quote(str(run.path))} IMAGES"
+        f"The model is in {run.path}. Use it with: afield predict {shlex.quote(str(run.path))}"
+        " IMAGES"
     )

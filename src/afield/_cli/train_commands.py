@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import afield
 from afield._cli.options import Device, Layout, Precision, Root, RunFolder
-from afield._errors import UserError
+from afield._errors import MESSAGE_FILE, UserError
 
 
 def demo(
@@ -185,7 +185,7 @@ def _finishing(folder: Path) -> Iterator[None]:
     from afield._cli.scores import print_run
     from afield._console import log
 
-    speaks = os.environ.get("RANK", "0") == "0" and "AFIELD_MESSAGE_FILE" not in os.environ
+    speaks = os.environ.get("RANK", "0") == "0" and MESSAGE_FILE not in os.environ
     try:
         yield
     except KeyboardInterrupt:

@@ -11,7 +11,10 @@ from afield._section import Section
 class AugmentConfig(Section):
     flip: bool = True
     zoom: float = Field(1.125, ge=1, le=4)  # half the rows are enlarged this much and cropped
-    invert: float = Field(0.0, ge=0, le=1)  # the chance that a row becomes its negative
+    scale: float = Field(0.0, ge=0, le=0.9)  # every row grows or shrinks by up to this share
+    shift: float = Field(0.0, ge=0, le=0.5)  # and moves by up to this share of its side
+    color: float = Field(0.0, ge=0, le=0.5)  # how far a channel's black and white move inwards
+    invert: float = Field(0.0, ge=0, le=1)  # the chance that a channel becomes its negative
 
 
 def as_input(pixels: Tensor) -> Tensor:
@@ -36,10 +39,29 @@ def weak_view(pixels: Tensor, config: AugmentConfig) -> Tensor:
     if config.flip:
         rows = _chosen(view, 0.5)
         view[rows] = view[rows].flip(3)
-    if config.invert:
-        rows = _chosen(view, config.invert)
-        view[rows] = 255 - view[rows]
-    return view
+    if config.scale or config.shift:
+        view = _warped(view, config)
+    return _recolored(view, config) if config.color or config.invert else view
+
+
+def _warped(pixels: Tensor, config: AugmentConfig) -> Tensor:
+    draws = 2 * torch.rand(len(pixels), 3) - 1
+    scales = torch.eye(2) / (1 + config.scale * draws[:, :1, None])
+    shifts = 2 * config.shift * draws[:, 1:, None]  # the grid spans two units
+    maps = torch.cat([scales, shifts], 2).to(pixels.device, non_blocking=True)
+    grid = functional.affine_grid(maps, list(pixels.shape), align_corners=False)
+    warped = functional.grid_sample(
+        pixels.float(), grid, padding_mode="reflection", align_corners=False
+    )
+    return warped.round().to(torch.uint8, memory_format=torch.channels_last)
+
+
+def _recolored(pixels: Tensor, config: AugmentConfig) -> Tensor:
+    draws = torch.rand(3, len(pixels), 3, 1, 1).to(pixels.device, non_blocking=True)
+    low, high = 255 * config.color * draws[0], 255 * (1 - config.color * draws[1])
+    inverted = draws[2] < config.invert
+    black, white = torch.where(inverted, high, low), torch.where(inverted, low, high)
+    return (pixels * ((white - black) / 255) + black).round().to(torch.uint8)
 
 
 def strong_view(pixels: Tensor, config: AugmentConfig) -> Tensor:

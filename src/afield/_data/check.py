@@ -36,7 +36,8 @@ def check_data(paths: Sequence[str], root: str | None, layout: Layout) -> dict[s
         notes.append(f"{confused:,} images have copies under another class.")
     if len(classes) < 2:
         notes.append(
-            "Training needs labelled images of two classes or more, each class in a folder of its own."
+            "Training needs labelled images of two classes or more, each class in a folder of its"
+            " own."
         )
     if len(unreadable) > (share := DataConfig().most_unreadable) * len(everything):
         notes.append(f"train refuses data of which more than {share:.0%} is unreadable.")

@@ -44,7 +44,8 @@ def read_path(
     if not reading.records:
         beside = " beside those set aside as target, test or unlabelled" if skip else ""
         raise UserError(
-            f"{path} holds no images{beside}. afield reads JPEG, PNG, BMP, TIFF, WebP, GIF and HEIC."
+            f"{path} holds no images{beside}. afield reads JPEG, PNG, BMP, TIFF, WebP, GIF and"
+            " HEIC."
         )
     return reading
 

@@ -99,9 +99,9 @@ def _refuse_past_share(roles: Roles, unreadable: Mapping[str, str], share: float
         bad = [record.path for record in records if record.path in unreadable]
         if bad and (len(bad) > share * len(records) or len(bad) == len(records)):
             raise UserError(
-                f"{len(bad):,} of the {len(records):,} {role} images are unreadable, such as {bad[0]} "
-                f"({unreadable[bad[0]]}). The limit is {share:.0%}. Mend or remove them, or raise "
-                "it with --set data.most_unreadable=0.5."
+                f"{len(bad):,} of the {len(records):,} {role} images are unreadable, such as"
+                f" {bad[0]} ({unreadable[bad[0]]}). The limit is {share:.0%}. Mend or remove them,"
+                " or raise it with --set data.most_unreadable=0.5."
             )
 
 
@@ -143,7 +143,10 @@ def _drop_copies(validation: list[Item], train: list[Item], notes: list[str]) ->
 def _copies(dataset: Dataset) -> Iterable[str]:
     sources = Counter(item.digest for item in (*dataset.train, *dataset.validation))
     if extra := sources.total() - len(sources):
-        yield f"{extra:,} source images are copies of others; each stays on one side of the validation split."
+        yield (
+            f"{extra:,} source images are copies of others; each stays on one side of the"
+            " validation split."
+        )
     for role, items in (("target", dataset.target), ("test", dataset.test)):
         if copies := [item.path for item in items if item.digest in sources]:
             yield (

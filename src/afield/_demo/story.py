@@ -31,13 +31,23 @@ def run_demo(folder: Path | None) -> None:
     runs = {}
     for method in _METHODS:
         log.info(f"\nTraining with --method {method}")
-        runs[method] = train(data, test=data / UNSEEN, method=method, backbone="digits", steps=_STEPS, out=folder / method)
+        runs[method] = train(
+            data,
+            test=data / UNSEEN,
+            method=method,
+            backbone="digits",
+            steps=_STEPS,
+            out=folder / method,
+        )
     _draw(data, runs).savefig(picture, dpi=110)
 
     print()
     print_table(
         ("method", "source validation", f"unseen domain ({UNSEEN})"),
-        [(name, *(f"{run.metrics[role]['accuracy']:.1%}" for role in ("validation", "test"))) for name, run in runs.items()],
+        [
+            (name, *(f"{run.metrics[role]['accuracy']:.1%}" for role in ("validation", "test")))
+            for name, run in runs.items()
+        ],
     )
     command = shlex.join(["afield", "predict", str(folder / _METHODS[-1]), str(data / UNSEEN)])
     print(printable(f"\nThe domains and predictions are drawn in {picture}\nTry: {command}"))
@@ -53,12 +63,18 @@ def _draw(data: Path, runs: dict[str, Run]) -> Figure:
         files = sorted((data / domain).glob("*/*.png"))
         return files[:: len(files) // _SHOWN][:_SHOWN]
 
-    rows: list[tuple[str, list[Path], list[str | None]]] = [(f"source: {d}", sample(d), []) for d in SOURCES]
+    rows: list[tuple[str, list[Path], list[str | None]]] = [
+        (f"source: {d}", sample(d), []) for d in SOURCES
+    ]
     for name, run in runs.items():
         title = f"unseen: {UNSEEN}\n{name}, {run.metrics['accuracy']:.0%} right"
-        rows.append((title, sample(UNSEEN), [row.label for row in load(run).predict(sample(UNSEEN))]))
+        rows.append(
+            (title, sample(UNSEEN), [row.label for row in load(run).predict(sample(UNSEEN))])
+        )
     figure = Figure((12, 4.2), layout="constrained")
-    figure.suptitle("Trained on three styles, tested on a fourth. Under each image is the model's answer.")
+    figure.suptitle(
+        "Trained on three styles, tested on a fourth. Under each image is the model's answer."
+    )
     for line, (title, files, answers) in zip(figure.subplots(len(rows), _SHOWN), rows, strict=True):
         line[0].set_ylabel(title, rotation=0, ha="right", va="center")
         for axes, file, answer in itertools.zip_longest(line, files, answers):
@@ -67,5 +83,7 @@ def _draw(data: Path, runs: dict[str, Run]) -> Figure:
             axes.set(xticks=[], yticks=[])
             if answer is not None:
                 right = answer == file.parent.name
-                axes.set_xlabel(answer if right else f"{answer} ✗", color="darkgreen" if right else "crimson")
+                axes.set_xlabel(
+                    answer if right else f"{answer} ✗", color="darkgreen" if right else "crimson"
+                )
     return figure

@@ -76,6 +76,11 @@ class Feed:
         self._reader = ThreadPoolExecutor(1)
         self._ahead: tuple[int, Future[_Fetched]] | None = None
 
+    @property
+    def longest(self) -> int:
+        """The most rows that any part of a batch is drawn from."""
+        return max(len(stream.items) for stream in self._streams.values())
+
     def batch(self, step: int, augmented: bool = True) -> Batch:
         """Augmentation draws from torch's default generator, which the caller has seeded."""
         ahead, self._ahead = self._ahead, None

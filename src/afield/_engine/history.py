@@ -60,8 +60,9 @@ class History:
             terms = {name: next(values) for name in losses}
             if broken := [name for name, value in terms.items() if not math.isfinite(value)]:
                 raise RunError(
-                    f"The loss term '{broken[0]}' is not finite at step {step}. The last checkpoint is "
-                    "untouched. Train again with a lower --lr, or a lower weight for that term."
+                    f"The loss term '{broken[0]}' is not finite at step {step}. The last checkpoint"
+                    " is untouched. Train again with a lower --lr, or a lower weight for that"
+                    " term."
                 )
             rows.append(
                 {

@@ -19,6 +19,7 @@ from afield._errors import UserError
 from afield._methods.step import Step
 
 _STEPS_BETWEEN_FLUSHES = 10
+_CONCLUDING_ROWS = 2048
 
 
 def fit(
@@ -76,3 +77,16 @@ def fit(
                 saved_at = time.monotonic()
             if stopping:
                 raise KeyboardInterrupt
+
+
+@torch.no_grad()
+def conclude(
+    objective: Objective, feed: Feed, config: TrainConfig, device: torch.device, ranks: Ranks
+) -> None:
+    """Give each method its last word, in training mode."""
+    count = -(-min(_CONCLUDING_ROWS, feed.longest) // config.batch_size)
+    seed_torch(device, config.seed, "conclude", ranks.rank)
+    for method in objective.methods.values():
+        batches = (feed.batch(index, augmented=False) for index in range(count))
+        method.after_training(Step(config.steps, config.steps, *b, objective) for b in batches)
+    ranks.average(objective.statistics())

@@ -38,7 +38,7 @@ class Optimizer:
             self._inner = torch.optim.SGD(
                 groups, config.lr, config.momentum, weight_decay=config.weight_decay, fused=True
             )
-            # The fused kernel fails if some parameters get their first gradient later, as after a warm-up.
+            # The fused kernel fails if some parameters get their first gradient after a warm-up.
             for parameter in self._parameters.values() if config.momentum else ():
                 self._inner.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 

@@ -25,17 +25,20 @@ def check_free(folder: Path) -> None:
     """Refuse a folder where a new run would overwrite anything."""
     if (folder / CONFIG).exists() and (folder / IMAGES).exists():
         raise UserError(
-            f"{folder} already holds a run. Go on with it by 'afield resume {folder}', or choose another --out."
+            f"{folder} already holds a run. Go on with it by 'afield resume {folder}', or choose"
+            " another --out."
         )
     for name in (CONFIG, HISTORY, CHECKPOINT, METRICS, CARD, WEIGHTS, IMAGES):
         if os.path.lexists(folder / name):
             raise UserError(
-                f"{folder} already holds {name}, which a run would overwrite. Choose another --out; 'afield resume' needs a whole run."
+                f"{folder} already holds {name}, which a run would overwrite. Choose another --out;"
+                " 'afield resume' needs a whole run."
             )
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise UserError(
-            f"Cannot make the run in {folder}: {nearest} is not a folder that can be written. Choose another --out."
+            f"Cannot make the run in {folder}: {nearest} is not a folder that can be written."
+            " Choose another --out."
         )
 
 

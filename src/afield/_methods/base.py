@@ -1,6 +1,6 @@
 """What a method is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -84,11 +84,14 @@ class Method(nn.Module):
         return {}
 
     def restyle(self, x: Tensor, site: int, info: PassInfo) -> Tensor:
-        """Change a feature map (N, C, ...). In the main pass, N appended rows become `main.extra`."""
+        """Change a feature map (N, C, ...). Rows appended in the main pass are `main.extra`."""
         return x
 
     def after_update(self, step: Step) -> None:
         """Runs without gradients, after the optimiser's step."""
+
+    def after_training(self, steps: Iterable[Step]) -> None:
+        """Runs once, without gradients, on the final weights. The batches are not augmented."""
 
     def draw(self, figure: "Figure", step: Step) -> None:
         """Draw the trained method's picture, given a batch in eval mode."""

@@ -14,7 +14,7 @@ class BoundaryMethod(Method):
 
     config: Config
     needs = Needs(target=True, unknown_output=True, separate_passes=True)
-    defaults = {  # noqa: RUF012
+    defaults = {
         "model": {"neck": [256, 256]},
         "optimizer": {
             "name": "sgd",

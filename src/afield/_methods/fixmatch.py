@@ -6,7 +6,7 @@ from afield._methods.step import Step
 
 
 class FixMatch(Method):
-    """Teach a distorted image the label that its plain view gets with confidence (Sohn et al., 2020)."""
+    """Teach a distorted image its plain view's confident label (Sohn et al., 2020)."""
 
     class Config(Method.Config):
         threshold: float = Field(0.95, ge=0, le=1)

@@ -15,7 +15,7 @@ class Rows:
     """Images with no labels.
 
     `inputs` is what `Step.run` takes: augmented images from 0 to 1, or the features of a frozen
-    backbone. `domains` numbers the sources from 0; the target comes next, then other unlabelled rows.
+    backbone. `domains` numbers the sources from 0; next come the target, then unlabelled rows.
     """
 
     inputs: Tensor
@@ -36,7 +36,7 @@ class LabeledRows(Rows):
 
 @dataclass(frozen=True)
 class Pass:
-    """The network's output. The first `sources` rows are labelled, and the rest are the target's."""
+    """The network's output. The first `sources` rows are labelled; the rest are the target's."""
 
     features: Tensor
     logits: Tensor
@@ -119,7 +119,7 @@ class Step:
 
     @cached_property
     def main(self) -> Pass:
-        """The source rows, then the target's if a method needs them. Computed once, for all methods."""
+        """The source rows, then the target's if a method needs them. Computed once for all."""
         parts: list[Rows] = [self.source] if self._target is None else [self.source, self._target]
         groups = [[part] for part in parts] if self._runner.separate_passes else [parts]
         plain, extra = [], []

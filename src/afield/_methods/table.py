@@ -92,19 +92,23 @@ def check_needs(
         needs = method.needs
         if needs.target and not target:
             raise UserError(
-                f"{name} adapts to images from where the model will be used. Name them with --target PATH."
+                f"{name} adapts to images from where the model will be used. Name them with"
+                " --target PATH."
             )
         if needs.second_domain and not target and domains < 2:
             raise UserError(
-                f"{name} aligns two domains or more, and there is one. Add --target PATH or a second source."
+                f"{name} aligns two domains or more, and there is one. Add --target PATH or a"
+                " second source."
             )
         if needs.unlabeled and not (target or unlabeled):
             raise UserError(
-                f"{name} learns from unlabelled images. Add --target, --unlabeled or --labels-per-class."
+                f"{name} learns from unlabelled images. Add --target, --unlabeled or"
+                " --labels-per-class."
             )
         if needs.backbone_passes and frozen:
             raise UserError(
-                f"{name} runs the backbone at every step, so it cannot use the cached features of --freeze. Drop one."
+                f"{name} runs the backbone at every step, so it cannot use the cached features of"
+                " --freeze. Drop one."
             )
 
 

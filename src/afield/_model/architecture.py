@@ -17,7 +17,6 @@ class ModelConfig(Section):
     weights: str | None = None  # a local file, in place of a download
     freeze: bool = False
     image_size: tuple[Side, Side] | None = None  # the backbone's own if unset
-    standardize: bool = False  # each image by its own mean and deviation
     neck: list[Width] = []  # layers before the features that methods see
     head: list[Width] = []  # hidden layers of the classifier
 
@@ -33,7 +32,6 @@ class Preprocessing(Section):
     size: tuple[Side, Side]
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     deviation: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
-    standardize: bool = False
 
 
 class BackboneSpec(Section):

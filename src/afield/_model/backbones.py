@@ -32,9 +32,6 @@ class Backbone(nn.Module):
             self.register_buffer(name, values, persistent=False)
 
     def normalize(self, images: Tensor) -> Tensor:
-        if self.preprocessing.standardize:
-            centred = images - images.mean((2, 3), keepdim=True)
-            return centred / (centred.square().mean((1, 2, 3), keepdim=True).sqrt() + 0.025)
         return (images - self.mean) / self.deviation
 
     def forward(self, images: Tensor) -> Tensor:
@@ -48,8 +45,8 @@ class Backbone(nn.Module):
             features: Tensor = self.eval()(self.mean.new_zeros(2, 3, *size))
         except (RuntimeError, ValueError, TypeError, AssertionError) as error:
             raise UserError(
-                f"The backbone '{self.spec.name}' cannot take images of {size[0]} x {size[1]} pixels "
-                f"({_first_line(error)}). Try another --image-size or --backbone."
+                f"The backbone '{self.spec.name}' cannot take images of {size[0]} x {size[1]}"
+                f" pixels ({_first_line(error)}). Try another --image-size or --backbone."
             ) from None
         finally:
             self.train(training)
@@ -99,7 +96,7 @@ def _load(
 
     def adjusted(own: Preprocessing) -> tuple[Preprocessing, Size]:
         size = config.image_size or own.size
-        return own.model_copy(update={"size": size, "standardize": config.standardize}), size
+        return own.model_copy(update={"size": size}), size
 
     if name in builtin.PREPROCESSING:
         preprocessing, size = adjusted(builtin.PREPROCESSING[name])

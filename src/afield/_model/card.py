@@ -21,7 +21,7 @@ UNKNOWN = "unknown"
 
 
 class UnknownRule(Section):
-    """When an image is of no known class: never, when an extra output wins, or below a threshold."""
+    """When an image is of no known class: never, if an extra output wins, or below a threshold."""
 
     kind: Literal["none", "output", "threshold"] = "none"
     threshold: float = Field(0.0, ge=0, le=1)

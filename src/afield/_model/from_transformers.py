@@ -67,8 +67,8 @@ def load(name: str, pretrained: bool) -> tuple[nn.Module, BackboneSpec]:
         stated = PretrainedConfig.get_config_dict(name)[0]
         if "model_type" not in stated or stated["model_type"].startswith("timm"):
             raise UserError(
-                f"{name} is not a transformers model with a config.json. For timm weights, give the "
-                "timm name as --backbone and the file with --set model.weights=FILE."
+                f"{name} is not a transformers model with a config.json. For timm weights, give the"
+                " timm name as --backbone and the file with --set model.weights=FILE."
             )
         if "vision_config" in stated:  # the image half of a model such as CLIP
             stated = _config(stated).vision_config.to_dict()

@@ -24,8 +24,8 @@ def check_reserved_name(classes: Sequence[str]) -> None:
     for name in classes:
         if class_key(name) == UNKNOWN:
             raise UserError(
-                f"A source class is named '{name}', and an open-set model keeps that word for images "
-                "of no known class. Rename the class, or leave it out with --classes."
+                f"A source class is named '{name}', and an open-set model keeps that word for"
+                " images of no known class. Rename the class, or leave it out with --classes."
             )
 
 

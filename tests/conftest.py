@@ -1,0 +1,42 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import support
+
+# One thread a process, so that parallel tests do not fight and results do not depend on the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("AFIELD_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def domains(tmp_path_factory):
+    """day/, dusk/ and night/, each with three classes of ten images. Do not change it."""
+    return support.write_domains(tmp_path_factory.mktemp("domains"))
+
+
+@pytest.fixture(scope="session")
+def trained(domains, tmp_path_factory):
+    """The folder of a finished run that has learnt the task. Do not change it."""
+    out = tmp_path_factory.mktemp("trained") / "run"
+    return support.quick_train(domains, out, test=domains / "night", steps=60).path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process."""
+    from afield._cli.main import run
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return support.Result(status, *capsys.readouterr())
+
+    return call

@@ -1,0 +1,68 @@
+"""Small made-up data, and quick runs on it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+CLASSES = ("across", "down", "rings")
+SIDE = 16
+# The darkest and the brightest colour of each domain.
+STYLES = {
+    "day": ((40, 40, 40), (250, 240, 230)),
+    "dusk": ((30, 10, 40), (220, 130, 120)),
+    "night": ((0, 10, 30), (120, 150, 210)),
+}
+QUICK = {"backbone": "digits", "image_size": SIDE, "steps": 4, "batch_size": 8, "device": "cpu"}
+
+
+def picture(label, domain="day", seed=0, side=SIDE):
+    """A noisy pattern that the class decides, in the domain's colours."""
+    random = np.random.default_rng([seed, *label.encode(), *domain.encode()])
+    down, across = np.mgrid[:side, :side] * (SIDE / side)
+    rings = np.hypot(down - SIDE / 2, across - SIDE / 2)
+    along = {"across": down, "down": across, "rings": rings}.get(label, down + across)
+    wave = 0.5 + 0.4 * np.sin(1.3 * along + random.uniform(0, 1.5))
+    shade = (wave + random.normal(0, 0.05, wave.shape)).clip(0, 1)[..., None]
+    dark, bright = np.array(STYLES.get(domain, STYLES["day"]))
+    return Image.fromarray((dark + shade * (bright - dark)).astype(np.uint8))
+
+
+def write_domain(folder, classes=CLASSES, count=10, side=SIDE):
+    """folder/<class>/*.png, in the style that the folder's name picks."""
+    folder = Path(folder)
+    for place, label in enumerate(classes):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        for n in range(count):
+            name = f"{n * len(classes) + place:03}.png"
+            picture(label, folder.name, n, side).save(folder / label / name)
+    return folder
+
+
+def write_domains(root, **options):
+    for domain in STYLES:
+        write_domain(Path(root) / domain, **options)
+    return Path(root)
+
+
+def quick_train(sources, out, **options):
+    import afield
+
+    return afield.train(sources, out=out, **{"method": "erm", **QUICK, **options})
+
+
+def quick_flags(**options):
+    """The same as command-line options."""
+    merged = {"method": "erm", **QUICK, **options}
+    return [f"--{name.replace('_', '-')}={value}" for name, value in merged.items()]
+
+
+def weights(run):
+    return (Path(run) / "model.safetensors").read_bytes()
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
