@@ -16,6 +16,13 @@ def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("AFIELD_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
+@pytest.fixture(autouse=True)
+def _no_report(request, monkeypatch):
+    """A report takes longer than a tiny run, so only tests marked `report` get one."""
+    if not request.node.get_closest_marker("report"):
+        monkeypatch.setattr("afield._api._write_report", lambda folder: None)
+
+
 @pytest.fixture(scope="session")
 def domains(tmp_path_factory):
     """day/, dusk/ and night/, each with three classes of ten images. Do not change it."""

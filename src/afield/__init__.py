@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from afield._api import Run, resume, train
     from afield._errors import RunError, UserError
+    from afield._export import export
     from afield._methods.base import Method, Needs
     from afield._methods.step import Step
     from afield._predict import Model, Prediction, load
+    from afield._report.page import report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,7 +25,9 @@ __all__ = [
     "RunError",
     "Step",
     "UserError",
+    "export",
     "load",
+    "report",
     "resume",
     "train",
 ]
@@ -34,6 +38,8 @@ _HOMES = {
     **dict.fromkeys(("RunError", "UserError"), "_errors"),
     **dict.fromkeys(("Method", "Needs"), "_methods.base"),
     "Step": "_methods.step",
+    "export": "_export",
+    "report": "_report.page",
     **dict.fromkeys(("Model", "Prediction", "load"), "_predict"),
 }
 

@@ -16,14 +16,13 @@ from afield._data.roles import Roles, read_roles
 from afield._data.splits import class_names, make_dataset
 from afield._data.survey import check_unchanged, survey
 from afield._engine import run_folder
-from afield._engine.finish import METRICS_FORMAT
 from afield._engine.ranks import launched
 from afield._errors import UserError, first_few
-from afield._files import read_versioned_json
 from afield._launch import launch
 from afield._methods.base import Method
 from afield._methods.table import TABLE, check_needs, known_methods, needs_of
 from afield._model.hardware import choose_hardware
+from afield._report.page import report as _write_report
 from afield._session import Session, environment
 from afield._tasks.classify import check_reserved_name
 
@@ -41,7 +40,7 @@ class Run:
     @property
     def metrics(self) -> dict[str, Any]:
         """The content of metrics.json."""
-        return read_versioned_json(self.path / run_folder.METRICS, METRICS_FORMAT)
+        return run_folder.read_metrics(self.path)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -161,6 +160,8 @@ def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
                 f"Cannot read {files[digest]} any more: {reason}. Put it back as it was."
             )
         session.complete(folder, dataset, session.objective(dataset))
+        if config.train.report:
+            ranks.on_first(lambda: _write_report(folder))
     return Run(folder)
 
 
@@ -179,6 +180,8 @@ def _start(folder: Path, config: Config, roles: Roles) -> None:
         ranks.on_first(lambda: run_folder.create(folder, files))
         ranks.on_first(lambda: held.enter_context(run_folder.locked(folder)))
         session.complete(folder, dataset, objective)
+        if config.train.report:
+            ranks.on_first(lambda: _write_report(folder))
 
 
 def _paths(given: Paths | None) -> list[str] | None:
@@ -226,6 +229,11 @@ def _check_dataset(config: Config, dataset: Dataset) -> None:
         raise UserError(
             "No image is left without a label. Lower --labels-per-class, or add --unlabeled or"
             " --target."
+        )
+    if config.train.average == "swad" and not dataset.validation:
+        raise UserError(
+            "SWAD follows the loss on validation images, and there are none. Give five images or"
+            " more of a class, raise data.validation, or set train.average=ema."
         )
     if config.open_set.enabled and not needs.unknown_output and not dataset.validation:
         raise UserError(

@@ -10,15 +10,18 @@ from afield._config import Config
 from afield._data.dataset import Dataset
 from afield._data.store import PixelStore, Store
 from afield._engine import run_folder
+from afield._engine.averaging import make_average
 from afield._engine.checkpoint import Checkpoint
+from afield._engine.conclude import conclude, draw_methods
 from afield._engine.feature_cache import FeatureStore
 from afield._engine.feed import Feed
-from afield._engine.finish import Finisher
-from afield._engine.loop import conclude, fit
+from afield._engine.finish import finish
+from afield._engine.loop import fit
 from afield._engine.objective import Objective
 from afield._engine.optimizer import Optimizer
 from afield._engine.randomness import own_generators, seed_torch
 from afield._engine.ranks import Ranks, joining
+from afield._engine.scorer import Scorer, random_rows
 from afield._errors import RunError
 from afield._methods.base import Setting
 from afield._methods.table import needs_of
@@ -30,6 +33,7 @@ from afield._model.sites import find_sites
 from afield._model.winograd import use_winograd
 
 _THUMBNAIL = (32, 32)
+_WATCHED = 256  # the validation images whose loss guides averaging
 
 
 @contextlib.contextmanager
@@ -120,22 +124,30 @@ class Session:
 
     def complete(self, folder: Path, dataset: Dataset, objective: Objective) -> None:
         """Train to the last step, then save and score the model."""
-        config, feed = self.config, self.feed(dataset)
+        config, feed, ranks = self.config, self.feed(dataset), self._ranks
+        frozen, device = config.model.freeze, self._hardware.device
+        scorer = Scorer(objective.network, self._store, self._hardware, ranks)
+        watched = [dataset.validation[row] for row in random_rows(dataset.validation, _WATCHED)]
+        average = make_average(
+            objective.network, config.train, lambda: scorer.loss(watched, dataset.classes)
+        )
         optimizer = Optimizer(objective, self._backbone, config.optimizer, config.train.steps)
         checkpoint = Checkpoint(
-            folder / run_folder.CHECKPOINT, objective, optimizer, config.model.freeze
+            folder / run_folder.CHECKPOINT, objective, optimizer, average, frozen
         )
         fit(
             objective,
             feed,
             optimizer,
+            average,
             checkpoint,
             history_file=folder / run_folder.HISTORY,
             config=config.train,
-            device=self._hardware.device,
-            ranks=self._ranks,
+            device=device,
+            ranks=ranks,
         )
-        conclude(objective, feed, config.train, self._hardware.device, self._ranks)
-        finisher = Finisher(objective.eval(), dataset, self._store, self._hardware, self._ranks)
-        finisher.finish(folder, feed, config.train, config.open_set)
-        self._ranks.on_first(checkpoint.path.unlink)
+        seed_torch(device, config.train.seed, "conclusion", ranks.rank)
+        conclude(objective, feed, average, config.train, frozen, ranks)
+        ranks.on_first(lambda: draw_methods(folder, objective.eval(), feed, config.train.steps))
+        finish(folder, scorer, dataset, config.train, config.open_set)
+        ranks.on_first(checkpoint.path.unlink)

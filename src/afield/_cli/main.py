@@ -26,6 +26,8 @@ for command in (
     train_commands.resume,
     model_commands.predict,
     model_commands.evaluate,
+    model_commands.report,
+    model_commands.export,
     train_commands.methods,
 ):
     app.command()(command)

@@ -1,4 +1,4 @@
-"""predict and evaluate."""
+"""predict, evaluate, report and export."""
 
 import contextlib
 import json
@@ -55,7 +55,27 @@ def evaluate(
         print(json.dumps(scores, indent=2))
         return
     print_scores({"overall": scores})
-    print()
+    low, high = map(percent, scores["interval"].values())
+    print(f"\nIf these images are a random sample, accuracy is {low} to {high} (95% interval).\n")
     print_table(
         ("class", "recall"), [(name, percent(share)) for name, share in scores["recall"].items()]
     )
+
+
+def report(run: RunFolder) -> None:
+    """Write RUN/report.html again."""
+    from afield._console import printable
+
+    print(printable(str(afield.report(run))))
+
+
+def export(
+    run: RunFolder,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.onnx", help="Default: RUN/model.onnx.")
+    ] = None,
+) -> None:
+    """Write the model as one ONNX file, which runs without torch."""
+    from afield._console import printable
+
+    print(printable(str(afield.export(run, out=out))))

@@ -47,6 +47,14 @@ def print_run(run: "Run") -> None:
         role: metrics[role] for role in ("validation", "target", "test") if role in metrics
     }:
         print_scores(groups)
+    if estimate := metrics.get("estimate"):
+        low, middle, high = (f"{estimate[key]:.0%}" for key in ("low", "accuracy", "high"))
+        print(f"\nEstimated accuracy on the target, without its labels: {middle} ({low} to {high})")
+        if estimate["doubts"] and "target" not in metrics:
+            command = shlex.join(["afield", "evaluate", str(run.path), f"{run.path}/to-label.csv"])
+            log.warning(f"{' '.join(estimate['doubts'])} Label to-label.csv, then run: {command}")
+    if (run.path / "report.html").is_file():
+        log.info(f"The report is {run.path / 'report.html'}")
     log.info(
         f"The model is in {run.path}. Use it with: afield predict {shlex.quote(str(run.path))}"
         " IMAGES"

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from afield._engine.averaging import Average
 from afield._engine.objective import Objective
 from afield._engine.optimizer import Optimizer
 from afield._errors import RunError
@@ -16,12 +17,13 @@ FORMAT = 1
 
 class Checkpoint:
     def __init__(
-        self, path: Path, objective: Objective, optimizer: Optimizer, frozen: bool
+        self, path: Path, objective: Objective, optimizer: Optimizer, average: Average, frozen: bool
     ) -> None:
         self.path, self._optimizer = path, optimizer
         network = objective.network
         self._modules: dict[str, nn.Module] = {"neck": network.neck, "head": network.head}
         self._modules |= {f"method {name}": method for name, method in objective.methods.items()}
+        self._modules["average"] = average
         if not frozen:
             self._modules["backbone"] = network.backbone
 

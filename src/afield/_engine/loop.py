@@ -7,6 +7,7 @@ import torch
 
 from afield._console import log, progress
 from afield._engine import interrupts
+from afield._engine.averaging import Average
 from afield._engine.checkpoint import Checkpoint
 from afield._engine.feed import Feed
 from afield._engine.history import History
@@ -19,13 +20,13 @@ from afield._errors import UserError
 from afield._methods.step import Step
 
 _STEPS_BETWEEN_FLUSHES = 10
-_CONCLUDING_ROWS = 2048
 
 
 def fit(
     objective: Objective,
     feed: Feed,
     optimizer: Optimizer,
+    average: Average,
     checkpoint: Checkpoint,
     *,
     history_file: Path,
@@ -55,6 +56,7 @@ def fit(
                 if ranks.count == 1:  # other ranks are already inside the step
                     save(index)
                 raise
+            optimizer.prepare(index)
             losses = call(step)
             sum(losses.values()).backward()
             optimizer.update(index)
@@ -62,6 +64,7 @@ def fit(
                 for method in objective.methods.values():
                     method.after_update(step)
                 ranks.average(statistics)
+                average.observe(index + 1)
 
             done = index + 1
             history.add(done, losses, step.logged)
@@ -77,16 +80,3 @@ def fit(
                 saved_at = time.monotonic()
             if stopping:
                 raise KeyboardInterrupt
-
-
-@torch.no_grad()
-def conclude(
-    objective: Objective, feed: Feed, config: TrainConfig, device: torch.device, ranks: Ranks
-) -> None:
-    """Give each method its last word, in training mode."""
-    count = -(-min(_CONCLUDING_ROWS, feed.longest) // config.batch_size)
-    seed_torch(device, config.seed, "conclude", ranks.rank)
-    for method in objective.methods.values():
-        batches = (feed.batch(index, augmented=False) for index in range(count))
-        method.after_training(Step(config.steps, config.steps, *b, objective) for b in batches)
-    ranks.average(objective.statistics())

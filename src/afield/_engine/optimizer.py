@@ -23,8 +23,10 @@ class Optimizer:
         self._config, self._steps = config, steps
         self._parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
         pretrained = set(backbone.parameters())
+        self._waiting = [p for p in self._parameters.values() if p in pretrained]
+        self._wait = int(config.head_first * steps)
         groups = [
-            {"params": members, "peak": config.lr * factor}
+            {"params": members, "peak": config.lr * factor, "start": self._wait * inside}
             for inside, factor in ((True, 1.0), (False, config.head_lr_factor))
             if (members := [p for p in self._parameters.values() if (p in pretrained) == inside])
         ]
@@ -42,9 +44,16 @@ class Optimizer:
             for parameter in self._parameters.values() if config.momentum else ():
                 self._inner.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
+    def prepare(self, step: int) -> None:
+        """While the head is fitted alone, no gradient is computed for the backbone."""
+        if self._wait:
+            for parameter in self._waiting:
+                parameter.requires_grad_(step >= self._wait)
+
     def update(self, step: int) -> None:
         for group in self._inner.param_groups:
-            group["lr"] = group["peak"] * rate_factor(self._config, step, self._steps)
+            since, span = max(step - group["start"], 0), self._steps - group["start"]
+            group["lr"] = group["peak"] * rate_factor(self._config, since, span)
         self._inner.step()
         self._inner.zero_grad()
 

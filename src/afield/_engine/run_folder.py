@@ -6,15 +6,22 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from afield._errors import UserError
-from afield._files import explaining_write_errors, write_atomically
+from afield._files import explaining_write_errors, read_versioned_json, write_atomically
 from afield._model.card import CARD, WEIGHTS
 
 CONFIG, IMAGES, HISTORY = "config.toml", "images.json", "log.jsonl"
 CHECKPOINT, METRICS = "checkpoint.safetensors", "metrics.json"
+OUTPUTS, REPORT, TO_LABEL = "outputs.safetensors", "report.html", "to-label.csv"
+METRICS_FORMAT = 1
+
+
+def read_metrics(folder: Path) -> dict[str, Any]:
+    return read_versioned_json(folder / METRICS, METRICS_FORMAT)
 
 
 def picture_file(folder: Path, method: str) -> Path:
@@ -28,7 +35,7 @@ def check_free(folder: Path) -> None:
             f"{folder} already holds a run. Go on with it by 'afield resume {folder}', or choose"
             " another --out."
         )
-    for name in (CONFIG, HISTORY, CHECKPOINT, METRICS, CARD, WEIGHTS, IMAGES):
+    for name in (CONFIG, HISTORY, CHECKPOINT, METRICS, CARD, WEIGHTS, IMAGES, OUTPUTS, REPORT):
         if os.path.lexists(folder / name):
             raise UserError(
                 f"{folder} already holds {name}, which a run would overwrite. Choose another --out;"

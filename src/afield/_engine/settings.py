@@ -17,6 +17,9 @@ class TrainConfig(Section):
     sampler: Literal["balanced", "pooled"] = "balanced"
     domains_per_batch: int | None = Field(None, ge=1)
     label_smoothing: float = Field(0.0, ge=0, lt=1)
+    average: Literal["none", "ema", "swad"] = "none"
+    average_span: float = Field(0.2, gt=0, le=1)  # the moving average's memory, in shares of a run
+    report: bool = True
     device: str = "auto"
     precision: Precision = "auto"
     devices: int = Field(1, ge=1, le=4096)
@@ -33,3 +36,4 @@ class OptimizerConfig(Section):
     decay: float = Field(0.1, gt=0, le=1)  # the step schedule multiplies by this...
     decay_every: int = Field(20000, ge=1)  # ...this often
     warmup: float = Field(0.0, ge=0, le=1)  # a share of the steps
+    head_first: float = Field(0.0, ge=0, lt=1)  # the backbone waits for this share of the steps

@@ -1,5 +1,6 @@
 """Scores of a classifier, for closed and open sets."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, harmonic_mean
@@ -42,6 +43,14 @@ def score(
     return {**overall, "domains": by_domain}
 
 
+def wilson_interval(hits: float, total: int) -> dict[str, float]:
+    """Holds the true share 95 times in 100, if the rows are a random sample."""
+    z = 1.96
+    centre = (hits + z * z / 2) / (total + z * z)
+    half = z * math.sqrt(hits * (total - hits) / max(total, 1) + z * z / 4) / (total + z * z)
+    return {"low": max(centre - half, 0.0), "high": min(centre + half, 1.0)}
+
+
 def _score(card: Card, pairs: Counter[tuple[str, int]]) -> Scores:
     open_set = card.unknown.kind != "none"
     index_of = {class_key(name): index for index, name in enumerate(card.classes)}
@@ -63,6 +72,7 @@ def _score(card: Card, pairs: Counter[tuple[str, int]]) -> Scores:
         "images": totals.total(),
         "accuracy": hits.total() / totals.total() if totals else None,
         "balanced_accuracy": fmean(recall.values()) if recall else None,
+        "interval": wilson_interval(hits.total(), totals.total()),
     }
     if open_set:
         known = [value for name, value in recall.items() if name != UNKNOWN]

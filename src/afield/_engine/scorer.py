@@ -1,0 +1,73 @@
+"""A run's network on whole sets of its images, shared out over the ranks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from afield._console import progress
+from afield._data.dataset import Item
+from afield._data.parallel import chunks
+from afield._data.store import Store
+from afield._engine.ranks import Ranks
+from afield._model.hardware import Hardware
+from afield._model.inference import BATCH, Embedder
+from afield._model.network import Network
+
+
+def random_rows(items: Sequence[Item], most: int) -> list[int]:
+    """Rows of distinct images, in an order that content alone decides."""
+    row_of = {item.digest: row for row, item in enumerate(items)}
+    return [row_of[digest] for digest in sorted(row_of)[:most]]
+
+
+def label_indices(items: Sequence[Item], classes: Sequence[str]) -> Tensor:
+    index_of = {name: index for index, name in enumerate(classes)}
+    return torch.tensor([index_of[str(item.label)] for item in items], dtype=torch.long)
+
+
+@dataclass
+class Scorer:
+    network: Network
+    store: Store
+    hardware: Hardware
+    ranks: Ranks
+
+    def logits(self, items: Sequence[Item]) -> Tensor:
+        return self.outputs(items, [])[0]
+
+    def loss(self, items: Sequence[Item], classes: Sequence[str]) -> float:
+        return float(functional.cross_entropy(self.logits(items), label_indices(items, classes)))
+
+    def outputs(self, items: Sequence[Item], rows: list[int]) -> tuple[Tensor, Tensor]:
+        """Every item's logits, and the backbone's features of these rows alone."""
+        outputs = self.network.architecture.outputs
+        rest = sorted(set(range(len(items))) - set(rows))
+        logits = torch.empty(len(items), outputs)
+        both = self._run([items[row] for row in rows], outputs + self.network.architecture.width)
+        logits[rows], logits[rest] = both[:, :outputs], self._run([items[r] for r in rest], outputs)
+        return logits, both[:, outputs:]
+
+    @torch.no_grad()
+    def _run(self, items: Sequence[Item], columns: int) -> Tensor:
+        """The first columns of the logits followed by the features."""
+        network, training = self.network, self.network.training
+        embed = Embedder(network.eval().backbone, self.hardware)
+
+        def run(part: Sequence[Item]) -> Tensor:
+            rows = [torch.empty(0, columns)]
+            with progress("Scoring", len(part)) as advance:
+                for chunk in chunks(part, 4 * BATCH):
+                    stored = self.store.fetch(chunk).to(self.hardware.device)
+                    embedded = embed(stored) if stored.dtype == torch.uint8 else stored
+                    both = torch.cat([network.classify(embedded)[1], embedded], 1)
+                    rows.append(both[:, :columns].to("cpu", copy=True))
+                    advance(len(chunk))
+            return torch.cat(rows)
+
+        try:
+            return self.ranks.shared_out(run, items, BATCH)
+        finally:
+            network.train(training)

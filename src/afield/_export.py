@@ -1,0 +1,111 @@
+"""The saved model as one ONNX file, checked against onnxruntime before it is written."""
+
+import contextlib
+import importlib.util
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from afield._errors import RunError, UserError, missing_extra
+from afield._files import write_atomically
+from afield._model.card import Card, load_card, load_network
+from afield._model.network import Network
+
+FORMAT = 1
+_TOLERANCE = 1e-3
+_MOST_BYTES = 2 * 10**9  # of one protobuf message
+
+
+class _Classifier(nn.Module):
+    def __init__(self, network: Network, card: Card) -> None:
+        super().__init__()
+        self.network, self.card = network, card
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        embedded = self.network.backbone(images.float().permute(0, 3, 1, 2) / 255)
+        logits = self.network.classify(embedded)[1]
+        return *self.card.decide(logits), (logits / self.card.temperature).softmax(1)
+
+
+def export(run: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None) -> Path:
+    """Write the model of a run as ONNX, by default to RUN/model.onnx. Returns the file's path."""
+    folder = Path(run)
+    card, path = load_card(folder), Path(out) if out else folder / "model.onnx"
+    if path.suffix.lower() != ".onnx" or path.is_dir() or not path.parent.is_dir():
+        raise UserError(
+            f"Cannot write {path}: name a file ending in .onnx in a folder that exists."
+        )
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise missing_extra("export", "onnx")
+    classifier = _Classifier(load_network(folder, card), card).eval()
+    if sum(tensor.nbytes for tensor in classifier.state_dict().values()) > _MOST_BYTES:
+        raise UserError("This model is larger than the 2 GB that one ONNX file can hold.")
+    content = _convert(classifier)
+    _check(content, classifier)
+    write_atomically(path, content)
+    return path
+
+
+def _convert(classifier: _Classifier) -> bytes:
+    card = classifier.card
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                classifier,
+                (_blotches(2, card),),
+                input_names=["images"],
+                output_names=["label", "confidence", "probabilities"],
+                dynamic_shapes=({0: "batch"},),
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise RunError(f"torch cannot turn this backbone into ONNX: {cause}") from None
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this installation
+    program.model.metadata_props.update(format=str(FORMAT), labels=json.dumps(card.labels))
+    content: bytes = program.model_proto.SerializeToString()
+    return content
+
+
+def _check(content: bytes, classifier: _Classifier) -> None:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    for count in (1, 5):
+        images = _blotches(count, classifier.card)
+        theirs = session.run(None, {"images": images.numpy()})
+        for ours, found in zip(classifier(images), map(torch.from_numpy, theirs), strict=True):
+            if ours.shape != found.shape or not (ours - found).abs().max() <= _TOLERANCE:
+                raise RunError(
+                    "onnxruntime gives other answers than afield for this model, so nothing was "
+                    "written. Try a newer onnxruntime and onnxscript, or another backbone."
+                )
+
+
+def _blotches(count: int, card: Card) -> Tensor:
+    """Random images that differ from each other more than noise does."""
+    coarse = torch.rand(count, 3, 5, 5, generator=torch.Generator().manual_seed(count))
+    images = functional.interpolate(coarse, card.preprocessing.size, mode="bilinear")
+    return (255 * images).to(torch.uint8).permute(0, 2, 3, 1).contiguous()
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns about its own internals, which a user cannot act on."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

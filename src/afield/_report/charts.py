@@ -1,0 +1,75 @@
+"""Charts as coordinates from 0 to 100, which the page draws as SVG so that text stays text."""
+
+import colorsys
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a800")
+_MOST_POINTS, _MOST_NAMED, _BINS = 100, 12, 10
+
+
+class Curve(NamedTuple):
+    name: str
+    points: str
+    low: float
+    high: float
+
+
+class Scatter(NamedTuple):
+    title: str
+    dots: list[tuple[float, float, str, str]]  # x, y, colour, name
+    legend: list[tuple[str, str]]
+    unnamed: int
+
+
+def colour(index: int) -> str:
+    if index < len(_COLOURS):
+        return _COLOURS[index]
+    channels = colorsys.hls_to_rgb(index * 0.618 % 1, 0.3 + 0.15 * (index % 3), 0.6)
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()
+
+
+def curves(history: Sequence[dict[str, float]]) -> list[Curve]:
+    """One for each logged value, averaged over stretches of steps."""
+    found = []
+    for name in dict.fromkeys(name for row in history for name in row if name != "step"):
+        pairs = np.array([(row["step"], row[name]) for row in history if name in row], dtype=float)
+        parts = np.array_split(np.nan_to_num(pairs), min(len(pairs), _MOST_POINTS))
+        steps, values = np.array([part.mean(0) for part in parts]).T
+        xs, ys = 100 * steps / max(history[-1]["step"], 1), 100 - _spread(values)
+        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
+        found.append(Curve(name, points, values.min(), values.max()))
+    return found
+
+
+def reliability(confidence: Sequence[float], right: Sequence[bool]) -> list[tuple[float, ...]]:
+    """The mean confidence, the accuracy and the number of images in each band of confidence."""
+    sure, hits = np.array(confidence), np.array(right)
+    bands = np.minimum(sure * _BINS, _BINS - 1).astype(int)
+    masks = [bands == band for band in np.unique(bands)]
+    return [(sure[mask].mean(), hits[mask].mean(), int(mask.sum())) for mask in masks]
+
+
+def flatten(features: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Two coordinates a row, near each other where the features are (t-SNE)."""
+    from sklearn.manifold import TSNE
+
+    mapping = TSNE(perplexity=min(30, len(features) / 4), max_iter=500, random_state=0)
+    return np.stack([_spread(axis) for axis in mapping.fit_transform(features).T], 1)
+
+
+def scatter(title: str, places: NDArray[np.float64], names: Sequence[str]) -> Scatter:
+    colours = {name: colour(rank) for rank, (name, _) in enumerate(Counter(names).most_common())}
+    dots = [(x, y, colours[name], name) for (x, y), name in zip(places, names, strict=True)]
+    legend = list(colours.items())
+    return Scatter(title, dots, legend[:_MOST_NAMED], len(legend[_MOST_NAMED:]))
+
+
+def _spread(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    span = np.ptp(values)
+    return 3 + 94 * (values - values.min()) / span if span else np.full(len(values), 50.0)

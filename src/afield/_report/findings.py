@@ -1,0 +1,136 @@
+"""What a classifier's report says, worked out from the run's files."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from afield._data.dataset import Dataset, Item
+from afield._data.records import class_key
+from afield._engine.outputs import Outputs
+from afield._engine.scorer import random_rows
+from afield._model.card import UNKNOWN, Card
+from afield._report import charts
+from afield._report.pictures import thumbnails
+
+_A_SHEET, _MOST_SHEETS, _LEAST_SURE = 16, 16, 24
+_MOST_CONFUSED, _MOST_IN_MATRIX, _MOST_GROUPS, _FEWEST_TO_MAP = 10, 40, 6, 8
+
+
+class Tile(NamedTuple):
+    address: str | None
+    name: str
+    caption: str
+
+
+class Findings:
+    def __init__(self, card: Card, dataset: Dataset, outputs: dict[str, Outputs]) -> None:
+        self._card, self._dataset, self._labels = card, dataset, card.labels
+        self._outputs = {role: own for role, own in outputs.items() if len(own.predicted)}
+        self._index_of = {class_key(name): index for index, name in enumerate(card.classes)}
+        self.away = next((role for role in ("target", "test") if role in self._outputs), None)
+
+    def sheets(self) -> list[tuple[str, int, list[Tile]]]:
+        """A title, a count and a random few images for each domain."""
+        data, groups = self._dataset, defaultdict(list)
+        roles = {"target": data.target, "test": data.test, "source": data.train + data.validation}
+        for role, items in roles.items():
+            for item in items:
+                groups[f"{item.domain} ({role})"].append(item)
+        sheets = []
+        for title, items in list(groups.items())[:_MOST_SHEETS]:
+            shown = [items[row] for row in random_rows(items, _A_SHEET)]
+            sheets.append((title, len(items), self._tiles(shown, [i.label or "" for i in shown])))
+        return sorted(sheets, key=lambda sheet: not sheet[0].endswith("(source)"))
+
+    def confusion(self, role: str) -> dict[str, Any]:
+        pairs = Counter((truth, guess) for truth, guess, _ in self._scored(role))
+        totals = Counter(truth for truth, _ in pairs.elements())
+        labels = self._labels
+        mistakes = [(labels[t], labels[g], n) for (t, g), n in pairs.most_common() if t != g]
+        matrix = [
+            (labels[t], [(pairs[t, g], pairs[t, g] / totals[t]) for g in range(len(labels))])
+            for t in (sorted(totals) if len(labels) <= _MOST_IN_MATRIX else ())
+        ]
+        return {"labels": labels, "matrix": matrix, "mistakes": mistakes[:_MOST_CONFUSED]}
+
+    def calibration(self) -> list[dict[str, Any]]:
+        found = []
+        for role in self._outputs:
+            if rows := self._scored(role):
+                bands = charts.reliability([r[2] for r in rows], [r[0] == r[1] for r in rows])
+                gap = sum(abs(sure - right) * count for sure, right, count in bands) / len(rows)
+                found.append({"role": role, "bands": bands, "gap": gap})
+        return found
+
+    def maps(self) -> list[charts.Scatter]:
+        rows = [(role, row) for role, own in self._outputs.items() for row in own.rows.tolist()]
+        features = [own.features.numpy() for own in self._outputs.values()]
+        if len(rows) < _FEWEST_TO_MAP or not np.ptp(np.concatenate(features), axis=0).any():
+            return []
+        places = charts.flatten(np.concatenate(features))
+        domains = [f"{self._items(role)[row].domain} ({role})" for role, row in rows]
+        answers = [self._labels[self._outputs[role].predicted[row]] for role, row in rows]
+        return [
+            charts.scatter("By domain", places, domains),
+            charts.scatter("By predicted class", places, answers),
+        ]
+
+    def least_sure(self) -> list[Tile]:
+        if not (role := self.away or next(iter(self._outputs), None)):
+            return []
+        outputs = self._outputs[role]
+        rows = outputs.confidence.argsort(stable=True)[:_LEAST_SURE].tolist()
+        return self._tiles(
+            [self._items(role)[row] for row in rows],
+            [f"{self._labels[outputs.predicted[r]]} {outputs.confidence[r]:.0%}" for r in rows],
+        )
+
+    def unknown_share(self) -> float | None:
+        if not self.away or self._card.unknown.kind == "none":
+            return None
+        return float((self._outputs[self.away].predicted == len(self._card.classes)).float().mean())
+
+    def unknown_groups(self) -> list[tuple[float, list[Tile]]]:
+        """Groups of look-alikes among the unknown: each one's share, and its most typical."""
+        if not self.away or not self.unknown_share():
+            return []
+        from sklearn.cluster import KMeans
+
+        outputs, items = self._outputs[self.away], self._items(self.away)
+        unknown = outputs.predicted[outputs.rows] == self._labels.index(UNKNOWN)
+        rows, features = outputs.rows[unknown].numpy(), outputs.features[unknown].numpy()
+        if not len(rows):
+            return []
+        count = min(_MOST_GROUPS, 1 + len(np.unique(features, axis=0)) // 8)
+        distances = KMeans(count, n_init=4, random_state=0).fit_transform(features)
+        order, groups = distances.min(1).argsort(), []
+        for group, size in Counter(distances.argmin(1).tolist()).most_common():
+            typical = rows[order][distances.argmin(1)[order] == group][: _A_SHEET // 2]
+            shown = [items[row] for row in typical]
+            groups.append((size / len(rows), self._tiles(shown, [""] * len(shown))))
+        return groups
+
+    def _items(self, role: str) -> list[Item]:
+        items: list[Item] = getattr(self._dataset, role)
+        return items
+
+    def _scored(self, role: str) -> list[tuple[int, int, float]]:
+        """The true index, the predicted one and the confidence of each labelled image."""
+        outputs, other = self._outputs[role], len(self._card.classes)
+        rows = zip(
+            self._items(role), outputs.predicted.tolist(), outputs.confidence.tolist(), strict=True
+        )
+        scored = [
+            (self._index_of.get(class_key(item.label), other), guess, sure)
+            for item, guess, sure in rows
+            if item.label is not None
+        ]
+        return [row for row in scored if row[0] < len(self._labels)]
+
+    def _tiles(self, items: Sequence[Item], captions: Sequence[str]) -> list[Tile]:
+        addresses = thumbnails(items, self._card.preprocessing.size)
+        names = [os.path.basename(item.path) for item in items]
+        return list(map(Tile, addresses, names, captions))
