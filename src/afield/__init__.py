@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from afield._api import Run, resume, train
+    from afield._bench.api import bench
     from afield._errors import RunError, UserError
     from afield._export import export
     from afield._methods.base import Method, Needs
@@ -25,6 +26,7 @@ __all__ = [
     "RunError",
     "Step",
     "UserError",
+    "bench",
     "export",
     "load",
     "report",
@@ -35,6 +37,7 @@ __all__ = [
 # Imported on first use, so that `afield --help` does not wait for torch.
 _HOMES = {
     **dict.fromkeys(("Run", "resume", "train"), "_api"),
+    "bench": "_bench.api",
     **dict.fromkeys(("RunError", "UserError"), "_errors"),
     **dict.fromkeys(("Method", "Needs"), "_methods.base"),
     "Step": "_methods.step",

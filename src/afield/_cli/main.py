@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import afield
-from afield._cli import data_commands, model_commands, train_commands
+from afield._cli import bench_command, data_commands, model_commands, train_commands
 from afield._errors import MESSAGE_FILE, RunError, UserError
 
 app = typer.Typer(
@@ -29,6 +29,7 @@ for command in (
     model_commands.report,
     model_commands.export,
     train_commands.methods,
+    bench_command.bench,
 ):
     app.command()(command)
 

@@ -1,0 +1,159 @@
+"""One run of a bench: an ordinary run folder, and beside it a record of what was asked for."""
+
+import gc
+import time
+import tomllib
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from afield._api import Run, resume, train
+from afield._config import Config, Tables, as_tables, resolve
+from afield._console import log
+from afield._engine import run_folder
+from afield._errors import RunError, UserError
+from afield._files import explaining_write_errors, read_versioned_json, write_json
+from afield._methods.base import Method
+from afield._methods.table import known_methods
+
+_RECORD_FORMAT = 1
+# These say where and how a run is carried out, and not what it is.
+_INCIDENTAL = {"train.device", "train.checkpoint_seconds", "train.report", "data.memory_gb"}
+State = Literal["new", "broken", "finished"]
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: str
+    task: str
+    seed: int
+    trial: int | None  # of a search
+    left_out: str | None  # the source that scores the trial
+    folder: Path
+    recipe: str | None
+    methods: tuple[str | type[Method], ...]
+    settings: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        return f"{self.row}, {self.task}, {self.variant}"
+
+    @property
+    def variant(self) -> str:
+        trial = "" if self.trial is None else f", trial {self.trial}"
+        return f"seed {self.seed}{trial}" + (f", without {self.left_out}" if self.left_out else "")
+
+    @property
+    def state(self) -> State:
+        if (self.folder / run_folder.METRICS).is_file():
+            return "finished"
+        return "broken" if (self.folder / run_folder.CONFIG).is_file() else "new"
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return Run(self.folder).metrics
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """By role, because a run's headline may be of the sources' own test folders."""
+        return dict(self.metrics.get("test" if self.settings["data.test"] else "target", {}))
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The `settings` asked for, and then the `seconds` of an unbroken run or an `error`."""
+        file = self._record_file
+        return read_versioned_json(file, _RECORD_FORMAT) if file.is_file() else {}
+
+    def config(self) -> Config:
+        return resolve(self.recipe, as_tables(self.settings), known_methods(self._own))
+
+    def check_same(self) -> None:
+        """Refuse a run on disk that was made with other settings."""
+        if self.state == "new":
+            return
+        mend = "Choose another --out, or delete that folder to run it again."
+        if not isinstance(recorded := self.record.get("settings"), dict):
+            raise UserError(f"{self.folder} holds a run that bench has no record of. {mend}")
+        try:
+            # Resolved again, so that a setting newer than the run counts as its default.
+            before = _flat(_tables(resolve(None, recorded, known_methods(self._own))))
+        except UserError as error:
+            raise UserError(f"{self.folder} was run with other settings. {error} {mend}") from None
+        now = _flat(_tables(self.config()))
+        for key in sorted((before.keys() | now.keys()) - _INCIDENTAL):
+            if before.get(key) != now.get(key):
+                raise UserError(
+                    f"{self.folder} was run with {key} = {before.get(key, 'unset')}, and now it"
+                    f" would be {now.get(key, 'unset')}. {mend}"
+                )
+
+    def run(self, announcement: str, wait: bool) -> bool:
+        """Train or resume. Returns False if another process has the cell and `wait` is off."""
+        lock = FileLock(self.folder.with_name(f".{self.folder.name}.lock"))
+        with explaining_write_errors(self.folder):
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                if not wait:
+                    return False
+                log.info(f"Waiting for another process to finish {self}.")
+                lock.acquire()
+        try:
+            self.check_same()  # another process may have begun it since the plan was checked
+            if self.state != "finished":
+                log.info(announcement)
+                self._attempt()
+        finally:
+            lock.release()
+        return True
+
+    def _attempt(self) -> None:
+        record = {"format": _RECORD_FORMAT, "settings": _tables(self.config())}
+        write_json(self._record_file, record)
+        began = time.monotonic()
+        try:
+            if self.state == "broken":
+                resume(self.folder, methods=self._own)
+            else:
+                train(
+                    out=self.folder, recipe=self.recipe, method=self.methods, settings=self.settings
+                )
+                record["seconds"] = round(time.monotonic() - began, 3)
+        except (UserError, RunError) as error:
+            record["error"] = str(error)
+        except Exception as error:  # a fault in one method must not cost the other cells
+            record |= {"error": f"{type(error).__name__}: {error}", "trace": traceback.format_exc()}
+        if "error" in record:
+            log.error(f"{self} failed: {record.get('trace', record['error'])}")
+        write_json(self._record_file, record)
+        gc.collect()  # a run's images and network sit in reference cycles
+
+    @property
+    def _own(self) -> list[type[Method]]:
+        return [method for method in self.methods if not isinstance(method, str)]
+
+    @property
+    def _record_file(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}.json")
+
+
+def run_cells(cells: list[Cell]) -> None:
+    """Cells that another process holds come last, so that two processes share the work."""
+    numbered = [(f"\nCell {n} of {len(cells)}: {cell}", cell) for n, cell in enumerate(cells, 1)]
+    held = [(title, cell) for title, cell in numbered if not cell.run(title, wait=False)]
+    for title, cell in held:
+        cell.run(title, wait=True)
+
+
+def _tables(config: Config) -> Tables:
+    tables = tomllib.loads(config.to_toml())
+    del tables["format"]
+    return tables
+
+
+def _flat(tables: Tables) -> dict[str, Any]:
+    return {f"{name}.{key}": value for name, own in tables.items() for key, value in own.items()}

@@ -1,0 +1,82 @@
+"""What can be known to be wrong before any cell runs."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from afield._bench.cell import Cell
+from afield._bench.plan import Plan
+from afield._config import Config
+from afield._data.roles import Roles, read_roles
+from afield._data.splits import class_names
+from afield._engine import run_folder
+from afield._errors import UserError
+from afield._methods.table import check_needs
+from afield._model.backbones import load_backbone
+from afield._model.hardware import choose_hardware
+
+_OPEN_SET_METRICS = {"hos", "os", "os_star", "unk"}
+
+
+def check_out(out: Path, data: Path) -> None:
+    if Path(os.path.realpath(out)).is_relative_to(os.path.realpath(data)):
+        raise UserError(
+            f"{out} lies in {data}, where its pictures would be read as data. Choose another --out."
+        )
+    for folder in (out / "cells", out / "tables"):
+        nearest = next(p for p in (folder, *folder.absolute().parents) if os.path.lexists(p))
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+            raise UserError(f"{nearest} is not a folder that can be written. Choose another --out.")
+
+
+def check_plan(plan: Plan) -> None:
+    for cell in plan.cells:
+        cell.check_same()
+        if cell.state == "new":
+            run_folder.check_free(cell.folder)
+    listed: tuple[object, Roles] | None = None  # one task's at a time, since it can be large
+    checked = {(cell.task, cell.left_out or "", cell.row): cell for cell in plan.cells}
+    unfinished = {(c.task, c.left_out or "", c.row) for c in plan.cells if c.state != "finished"}
+    for key, cell in sorted(checked.items(), key=lambda pair: pair[0]):
+        try:
+            config = cell.config()
+            _check_scoring(plan, config)
+            if key in unfinished:
+                if listed is None or listed[0] != config.data:
+                    listed = config.data, read_roles(config.data)
+                _check_data(cell, config, listed[1])
+        except UserError as error:
+            raise UserError(f"The row '{cell.row}' on the task '{cell.task}': {error}") from None
+
+
+def check_machine(cells: list[Cell], runs_here: bool) -> None:
+    """Loading each backbone also downloads it once, before jobs race to do so."""
+    configs = [cell.config() for cell in {(cell.row, cell.task): cell for cell in cells}.values()]
+    for device in {config.train.device for config in configs if runs_here}:
+        choose_hardware(device)
+    models = {(c.model.backbone, c.model.weights, c.model.pretrained): c.model for c in configs}
+    with torch.random.fork_rng(devices=[]):
+        for model in models.values():
+            load_backbone(model)
+
+
+def _check_scoring(plan: Plan, config: Config) -> None:
+    if (wanted := _OPEN_SET_METRICS.intersection(plan.metrics)) and not config.open_set.enabled:
+        raise UserError(f"the metric {min(wanted)} needs open_set.enabled = true.")
+    search = plan.recipe.search
+    if search and search.rule == "source-validation" and not config.data.validation:
+        raise UserError("source-validation needs validation images. Raise data.validation.")
+
+
+def _check_data(cell: Cell, config: Config, roles: Roles) -> None:
+    class_names(roles.sources)
+    check_needs(
+        config.methods,
+        target=bool(roles.target),
+        unlabeled=bool(roles.unlabeled or config.data.labels_per_class),
+        domains=len({record.domain for record in roles.sources}),
+        frozen=config.model.freeze,
+    )
+    if not cell.settings["data.test"] and all(record.label is None for record in roles.target):
+        raise UserError("the target has no labels to score on. Give the task a labelled test.")

@@ -1,0 +1,132 @@
+"""Finished cells as means and deviations."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+from afield._bench import search
+from afield._bench.cell import Cell
+from afield._bench.plan import Plan
+from afield._bench.recipe import Metric, Published
+
+METRIC_TITLES: dict[Metric, str] = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "hos": "HOS",
+    "os": "OS",
+    "os_star": "OS*",
+    "unk": "UNK",
+}
+Chosen = dict[tuple[str, str, int], Cell]  # by row, task and seed
+
+
+class Score(NamedTuple):
+    """In percent. `found` of the `expected` runs went into it."""
+
+    mean: float | None
+    deviation: float | None = None
+    found: int = 0
+    expected: int = 0
+
+
+class Line(NamedTuple):
+    name: str
+    scores: list[Score]  # one a column
+    source: str | None = None  # of a published figure
+
+
+@dataclass(frozen=True)
+class Results:
+    title: str
+    columns: list[str]  # the tasks, and then their mean if there are several
+    lines: dict[Metric, list[Line]]
+    rows: int  # how many lines are measured; the published ones follow
+    notes: list[str]
+    chosen: Chosen
+
+
+def collect(plan: Plan, title: str) -> Results:
+    chosen = _chosen(plan)
+    scores = {key: cell.scores for key, cell in chosen.items()}
+    lines: dict[Metric, list[Line]] = {}
+    for metric in plan.metrics:
+        values = {
+            key: 100 * own[metric] for key, own in scores.items() if own.get(metric) is not None
+        }
+        published = [
+            _published(plan, figures)
+            for figures in plan.recipe.published
+            if (figures.metric or plan.metrics[0]) == metric
+        ]
+        lines[metric] = [_measured(plan, row.title, values) for row in plan.rows] + [
+            line for line in published if any(score.mean is not None for score in line.scores)
+        ]
+    columns = [*plan.seeds, *(["mean"] if len(plan.seeds) > 1 else [])]
+    return Results(title, columns, lines, len(plan.rows), _notes(plan, lines), chosen)
+
+
+def _chosen(plan: Plan) -> Chosen:
+    groups = defaultdict(list)
+    for cell in plan.cells:
+        groups[cell.row, cell.task, cell.seed].append(cell)
+    if found := plan.recipe.search:
+        return {k: best for k, own in groups.items() if (best := search.choose(own, found.rule))}
+    return {key: cell for key, (cell,) in groups.items() if cell.state == "finished"}
+
+
+def _measured(plan: Plan, row: str, values: dict[tuple[str, str, int], float]) -> Line:
+    tasks = [
+        {seed: values[row, task, seed] for seed in seeds if (row, task, seed) in values}
+        for task, seeds in plan.seeds.items()
+    ]
+    scores = [
+        Score(
+            fmean(own.values()) if own else None, _deviation([*own.values()]), len(own), len(all_)
+        )
+        for own, all_ in zip(tasks, plan.seeds.values(), strict=True)
+    ]
+    if len(tasks) > 1:
+        # A deviation of the mean needs the same seeds on every task.
+        shared = tasks[0] if all(own.keys() == tasks[0].keys() for own in tasks) else {}
+        overall = Score(
+            fmean(fmean(own.values()) for own in tasks) if all(tasks) else None,
+            _deviation([fmean(own[seed] for own in tasks) for seed in shared]),
+            sum(score.found for score in scores),
+            sum(score.expected for score in scores),
+        )
+        scores.append(overall)
+    return Line(row, scores)
+
+
+def _deviation(values: list[float]) -> float | None:
+    return stdev(values) if len(values) > 1 else None
+
+
+def _published(plan: Plan, figures: Published) -> Line:
+    scores = [Score(figures.scores.get(task)) for task in plan.seeds]
+    if len(scores) > 1:
+        scores.append(Score(figures.mean if plan.has_every_task else None))
+    return Line(figures.name, scores, figures.source)
+
+
+def _notes(plan: Plan, lines: dict[Metric, list[Line]]) -> list[str]:
+    tasks_of = defaultdict(list)
+    for task, seeds in plan.seeds.items():
+        tasks_of[", ".join(map(str, seeds))].append(task)
+    used = "; ".join(
+        seeds if len(tasks_of) == 1 else f"{seeds} on {', '.join(tasks)}"
+        for seeds, tasks in tasks_of.items()
+    )
+    notes = [f"Percent at the last step: the mean ± the sample deviation over seeds ({used})."]
+    every = [line for own in lines.values() for line in own]
+    if any(score.found < score.expected for line in every for score in line.scores):
+        notes.append("Some runs have no score: (2 of 3) counts those that have one.")
+    if found := plan.recipe.search:
+        notes.append(f"For each seed, the best of {found.trials} trials by the rule {found.rule}.")
+    adapting = dict.fromkeys(cell.row for cell in plan.cells if cell.settings["data.target"])
+    if 0 < len(adapting) < len(plan.rows):
+        notes.append(f"Only these saw the scored images, without labels: {', '.join(adapting)}.")
+    if sources := dict.fromkeys(line.source for line in every if line.source):
+        notes.append(f"Published figures were not measured here. From: {'; '.join(sources)}.")
+    return notes

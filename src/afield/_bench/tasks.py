@@ -1,0 +1,98 @@
+"""From a recipe and a data set's folder to tasks with real paths."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from afield._bench.recipe import Domains, Recipe, Task
+from afield._data.records import class_key
+from afield._data.tree import scan
+from afield._errors import UserError, first_few, suggest
+
+ROLES = ("sources", "target", "unlabeled", "test")
+
+
+def list_tasks(recipe: Recipe, data: Path) -> list[Task]:
+    """The generated tasks, amended by those of the same name, and then the other listed ones."""
+    generated = _generate(recipe.domains, data) if recipe.domains else []
+    tasks, listed = {task.name: task for task in generated}, set()
+    for task in recipe.tasks:
+        if task.name in listed:
+            raise UserError(f"Two tasks are named '{task.name}'. Rename one.")
+        listed.add(task.name)
+        if task.name in tasks:
+            task = tasks[task.name].model_copy(update=task.model_dump(exclude_unset=True))
+        if not task.sources:
+            hint = suggest(task.name, (other.name for other in generated)) if generated else ""
+            raise UserError(f"The task '{task.name}' names no sources. {hint}".rstrip())
+        if not (task.test or task.target):
+            raise UserError(f"The task '{task.name}' needs a test or a target to be scored on.")
+        tasks[task.name] = task
+    return list(tasks.values())
+
+
+def locate(tasks: Sequence[Task], data: Path) -> list[Task]:
+    """Start each path from `data`, or say what should have been there."""
+    names = dict.fromkeys(name for task in tasks for role in ROLES for name in getattr(task, role))
+    paths = {name: _find(data, name) for name in names}
+    if absent := [name for name, path in paths.items() if not os.path.exists(path)]:
+        found = f"{data} has no {first_few(absent)}" if data.is_dir() else f"There is no {data}"
+        layout = "".join(f"\n  {data / name}{_content(name)}" for name in sorted(names))
+        raise UserError(f"{found}. --data names the data set's own folder, laid out as:{layout}")
+    return [
+        task.model_copy(
+            update={
+                **{role: [paths[name] for name in getattr(task, role)] for role in ROLES},
+                "root": task.root and _find(data, task.root),
+            }
+        )
+        for task in tasks
+    ]
+
+
+def _generate(domains: Domains, data: Path) -> list[Task]:
+    names = list(dict.fromkeys(domains.names)) or _domains_in(data)
+    if len(names) < 2:
+        raise UserError("domains.names needs two domains or more.")
+    splits = (
+        [(f"{one} to {held}", [one], held) for one, held in itertools.permutations(names, 2)]
+        if domains.tasks == "pairs"
+        else [(held, [name for name in names if name != held], held) for held in names]
+    )
+    role = "target" if domains.role == "target" else "test"
+    return [
+        Task(name=name, sources=sources).model_copy(update={role: [held]})
+        for name, sources, held in splits
+    ]
+
+
+def _domains_in(data: Path) -> list[str]:
+    folders = scan(str(data)).children if data.is_dir() else []
+    flat = [folder.name for folder in folders if not folder.children]
+    if len(folders) > 1 and not flat:
+        return [os.path.basename(folder.path) for folder in folders]
+    if not data.is_dir():
+        found = f"There is no folder {data}"
+    elif flat:
+        found = f"In {data}, there are no class folders in {first_few(flat)}"
+    else:
+        found = f"{data} holds {f'only {folders[0].name}' if folders else 'no folder of images'}"
+    raise UserError(
+        f"{found}. --data names a folder of two labelled domains or more, laid out as:"
+        f"\n  {data / '<domain>' / '<class>' / '<image>'}"
+    )
+
+
+def _find(data: Path, name: str) -> str:
+    """Copies of a data set differ in spelling, as `Real World` and `Real_World` do."""
+    path = Path(os.path.realpath(data), name)
+    if not os.path.exists(path) and os.path.isdir(path.parent):
+        alike = [p for p in path.parent.glob("*") if class_key(p.name) == class_key(path.name)]
+        path = alike[0] if len(alike) == 1 else path
+    return os.path.normpath(path)
+
+
+def _content(name: str) -> str:
+    kinds = {".txt": "  (lines of 'path/to/image.jpg 3')", ".csv": "  (columns path and label)"}
+    return kinds.get(Path(name).suffix.lower(), f"{os.sep}<class>{os.sep}<image>")
