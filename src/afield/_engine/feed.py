@@ -68,7 +68,8 @@ class Feed:
         )
         # One pool each, whatever folders they lie in, since folders can give labels away.
         target_domains = [len(dataset.domains)] * len(dataset.target)
-        if dataset.target and (needs.target or needs.second_domain):
+        self._target_trains = needs.target or needs.second_domain
+        if dataset.target and (self._target_trains or needs.target_afterwards):
             add("target", dataset.target, target_domains)
         if needs.unlabeled:
             other_domains = [len(dataset.domains) + 1] * len(dataset.unlabeled)
@@ -88,6 +89,8 @@ class Feed:
         fetched = early if ahead and ahead[0] == step else self._fetch(step)
         if self._store.reads_disk:
             self._ahead = (step + 1, self._reader.submit(self._fetch, step + 1))
+        if augmented and not self._target_trains:
+            fetched.pop("target", None)
         parts = {name: self._fields(name, *fetched[name], augmented) for name in fetched}
         source = LabeledRows(
             **parts["source"], labels=self._moved(self._labels[fetched["source"][0]])

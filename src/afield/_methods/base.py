@@ -22,9 +22,13 @@ class Needs:
 
     target: bool = False  # target rows, which join the main pass
     second_domain: bool = False  # the target if there is one, or else two sources
+    two_sources: bool = False
+    target_afterwards: bool = False  # target rows in `after_training`, and none before
     unlabeled: bool = False  # `step.unlabeled`
     pixels: bool = False  # `rows.pixels()`, even with a frozen backbone
     backbone_passes: bool = False  # cached features will not do
+    trained_features: bool = False  # of no use unless a layer before the features trains
+    batch_norm: bool = False  # a BatchNorm layer that trains
     separate_passes: bool = False  # source and target get BatchNorm statistics of their own
     unknown_output: bool = False  # the head gets a last output that means "unknown"
     restyles: bool = False
@@ -67,9 +71,8 @@ class Method(nn.Module):
         """The method's settings: its table in a recipe."""
 
     needs: ClassVar[Needs] = Needs()
-    defaults: ClassVar[
-        Mapping[str, Mapping[str, Any]]
-    ] = {}  # for other tables; recipes override them
+    # For other tables, such as [optimizer]. A recipe overrides them.
+    defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     sites: tuple[int, ...] = ()  # where `restyle` is called
 
     def __init__(self, config: Any, setting: Setting) -> None:

@@ -13,7 +13,7 @@ class BoundaryMethod(Method):
         boundary_weight: float = Field(1.0, ge=0)
 
     config: Config
-    needs = Needs(target=True, unknown_output=True, separate_passes=True)
+    needs = Needs(target=True, unknown_output=True, separate_passes=True, trained_features=True)
     defaults = {
         "model": {"neck": [256, 256]},
         "optimizer": {

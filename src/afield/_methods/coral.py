@@ -3,7 +3,7 @@ from pydantic import Field
 from afield._methods.base import Losses, Method, Needs
 from afield._methods.domains import mean_distance
 from afield._methods.step import Step
-from afield.nn import coral_loss
+from afield.nn._alignment import coral_matrix
 
 
 class Coral(Method):
@@ -14,9 +14,10 @@ class Coral(Method):
         warmup: float = Field(0.1, ge=0, le=1)
 
     config: Config
-    needs = Needs(second_domain=True)
+    needs = Needs(second_domain=True, trained_features=True)
 
     def forward(self, step: Step) -> Losses:
         if step.progress < self.config.warmup:
             return {}
-        return {"distance": self.config.weight * mean_distance(step.main, self.setting, coral_loss)}
+        distance = mean_distance(step.main, self.setting, coral_matrix)
+        return {"distance": self.config.weight * distance}

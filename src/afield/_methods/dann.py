@@ -15,7 +15,7 @@ class Dann(Method):
         warmup: float = Field(0.1, ge=0, le=1)
 
     config: Config
-    needs = Needs(second_domain=True)
+    needs = Needs(second_domain=True, trained_features=True)
 
     def build(self) -> None:
         domains = 2 if self.setting.has_target else self.setting.domains

@@ -1,6 +1,5 @@
-"""The domains that an aligning method compares: source and target, or else the sources."""
+"""Statistics by domain. Rows are weighted and never selected, which would wait for the device."""
 
-import itertools
 from collections.abc import Callable
 
 import torch
@@ -8,18 +7,29 @@ from torch import Tensor
 
 from afield._methods.base import Setting
 from afield._methods.step import Pass
+from afield.nn._adversarial import weighted_mean
 
 
 def compared_domains(main: Pass, setting: Setting) -> Tensor:
+    """What an aligning method tells apart: source and target, or else the sources."""
     return main.is_target if setting.has_target else main.domains
 
 
 def mean_distance(
-    main: Pass, setting: Setting, distance: Callable[[Tensor, Tensor], Tensor]
+    main: Pass, setting: Setting, distances: Callable[[Tensor, Tensor], Tensor]
 ) -> Tensor:
     """Between source and target, or averaged over the pairs of sources in the batch."""
-    if setting.has_target:
-        return distance(main.source.features, main.target.features)
-    groups = [main.features[main.domains == domain] for domain in main.domains.unique()]
-    distances = [distance(*pair) for pair in itertools.combinations(groups, 2)]
-    return torch.stack(distances).mean() if distances else main.features.new_zeros(())
+    count = 2 if setting.has_target else setting.domains
+    members = _members(compared_domains(main, setting), count).to(main.features.dtype)
+    present = members.amax(1)
+    return weighted_mean(distances(main.features, members), present.outer(present).triu(1))
+
+
+def source_means(values: Tensor, domains: Tensor, setting: Setting) -> tuple[Tensor, Tensor]:
+    """Each source's mean of `values` (N,), and 1 if it has a row. Both are 0 if it has none."""
+    members = _members(domains, setting.domains).to(values.dtype)
+    return members @ values / members.sum(1).clamp(min=1), members.amax(1)
+
+
+def _members(domains: Tensor, count: int) -> Tensor:
+    return torch.arange(count, device=domains.device)[:, None] == domains

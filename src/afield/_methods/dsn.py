@@ -30,7 +30,7 @@ class Dsn(Method):
         warmup: float = Field(0.1, ge=0, le=1)
 
     config: Config
-    needs = Needs(target=True, pixels=True)
+    needs = Needs(target=True, pixels=True, trained_features=True)
 
     def build(self) -> None:
         width, whole = self.setting.width, self.setting.image_size

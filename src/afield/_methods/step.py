@@ -20,9 +20,7 @@ class Rows:
 
     inputs: Tensor
     domains: Tensor
-    pixels: Callable[[], Tensor] = field(
-        repr=False
-    )  # images even when frozen; needs `Needs.pixels`
+    pixels: Callable[[], Tensor] = field(repr=False)  # even when frozen, given `Needs.pixels`
     strong_view: Callable[[], Tensor] = field(repr=False)
 
     def __len__(self) -> int:
@@ -78,7 +76,11 @@ class Runner(Protocol):
     def head(self) -> nn.Module: ...
 
     def run(
-        self, inputs: Tensor, styling: PassInfo | None, update_statistics: bool
+        self,
+        inputs: Tensor,
+        styling: PassInfo | None,
+        update_statistics: bool,
+        momentum: float | None = None,
     ) -> tuple[Tensor, Tensor]: ...
 
     def task_loss(self, logits: Tensor, labels: Tensor, reduction: str) -> Tensor: ...
@@ -144,10 +146,15 @@ class Step:
         update_statistics: bool,
         styled: bool = True,
         across: Tensor | None = None,
+        momentum: float | None = None,
     ) -> Pass:
-        """A further pass. `update_statistics` says whether BatchNorm remembers it."""
+        """A further pass. `update_statistics` says whether BatchNorm remembers it.
+
+        If it does, `momentum` is the batch's share in the statistics, in place of each layer's own.
+        """
         styling = PassInfo(False, domains, across) if styled else None
-        return Pass(*self._runner.run(inputs, styling, update_statistics), domains, len(inputs))
+        features, logits = self._runner.run(inputs, styling, update_statistics, momentum)
+        return Pass(features, logits, domains, len(inputs))
 
     def head(self, features: Tensor) -> Tensor:
         """The logits of these features."""

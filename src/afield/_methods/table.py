@@ -4,16 +4,28 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from afield._errors import UserError, suggest
+from afield._methods.adabn import AdaBn
 from afield._methods.base import Method, Needs
+from afield._methods.bnm import Bnm
+from afield._methods.bsp import Bsp
+from afield._methods.cdan import Cdan
 from afield._methods.coral import Coral
 from afield._methods.dann import Dann
 from afield._methods.dsn import Dsn
+from afield._methods.dsu import Dsu
+from afield._methods.efdmix import EfdMix
 from afield._methods.fixmatch import FixMatch
+from afield._methods.groupdro import GroupDro
+from afield._methods.irm import Irm
+from afield._methods.mcc import Mcc
 from afield._methods.mixstyle import MixStyle
+from afield._methods.mixup import Mixup
 from afield._methods.mmd import Mmd
 from afield._methods.neophile import Neophile
 from afield._methods.osbp import Osbp
+from afield._methods.rsc import Rsc
 from afield._methods.svb import Svb
+from afield._methods.vrex import VRex
 
 
 class Entry(NamedTuple):
@@ -37,6 +49,18 @@ TABLE = {
     "fixmatch": Entry(
         FixMatch, "Few labels or a new domain, and many unlabelled images. Add +mixstyle."
     ),
+    "efdmix": Entry(EfdMix, "As mixstyle, but mixes whole distributions. Sorting makes it slower."),
+    "dsu": Entry(Dsu, "As mixstyle, with noise on the styles in place of a partner."),
+    "mixup": Entry(Mixup, "A general regulariser. Expect a small change."),
+    "groupdro": Entry(GroupDro, "One source is much harder than the rest, and matters as much."),
+    "irm": Entry(Irm, "For comparisons. On natural images it seldom beats erm."),
+    "vrex": Entry(VRex, "The sources are equally hard, yet their losses differ. Seldom beats erm."),
+    "rsc": Entry(Rsc, "The model leans on a few features. Gains are small and vary."),
+    "cdan": Entry(Cdan, "As dann, class by class. Needs fair predictions on the target to start."),
+    "mcc": Entry(Mcc, "The target has the same classes, and most are already predicted right."),
+    "bsp": Entry(Bsp, "As dann, where aligning the domains blurs the classes."),
+    "bnm": Entry(Bnm, "As mcc. It evens out the predicted classes, so it suits balanced targets."),
+    "adabn": Entry(AdaBn, "The target differs in colour or contrast. Adds nothing to training."),
 }
 Methods = Mapping[str, type[Method]]
 
@@ -47,6 +71,8 @@ def known_methods(own: Iterable[type[Method]] = ()) -> dict[str, type[Method]]:
     for method in own:
         if not (isinstance(method, type) and issubclass(method, Method)):
             raise UserError(f"A method is a name or a subclass of afield.Method, not {method!r}.")
+        if method.__name__.lower() == ERM:
+            raise UserError(f"The name '{ERM}' means no method at all. Rename your class.")
         known[method.__name__.lower()] = method
     return known
 
@@ -90,7 +116,7 @@ def check_needs(
 ) -> None:
     for name, method in methods.items():
         needs = method.needs
-        if needs.target and not target:
+        if (needs.target or needs.target_afterwards) and not target:
             raise UserError(
                 f"{name} adapts to images from where the model will be used. Name them with"
                 " --target PATH."
@@ -99,6 +125,11 @@ def check_needs(
             raise UserError(
                 f"{name} aligns two domains or more, and there is one. Add --target PATH or a"
                 " second source."
+            )
+        if needs.two_sources and domains < 2:
+            raise UserError(
+                f"{name} compares the losses of two sources or more, and there is one. Add a"
+                " second source, or give a folder of domains."
             )
         if needs.unlabeled and not (target or unlabeled):
             raise UserError(
@@ -114,9 +145,11 @@ def check_needs(
 
 def describe(needs: Needs) -> str:
     wants = {
-        "--target": needs.target,
+        "--target": needs.target or needs.target_afterwards,
+        "2 sources": needs.two_sources,
         "--target or 2 sources": needs.second_domain,
         "unlabelled images": needs.unlabeled,
+        "BatchNorm": needs.batch_norm,
         "no --freeze": needs.backbone_passes,
     }
     return ", ".join(want for want, on in wants.items() if on) or "nothing more"

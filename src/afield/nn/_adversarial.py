@@ -1,5 +1,6 @@
 """Gradient reversal, and the critic that stands behind it (Ganin et al., JMLR 2016)."""
 
+import math
 from typing import Any
 
 import torch
@@ -24,6 +25,11 @@ def reverse_gradient(x: Tensor, strength: float = 1.0) -> Tensor:
     """The identity, whose gradient is multiplied by −strength."""
     reversed_x: Tensor = _Reverse.apply(x, strength)
     return reversed_x
+
+
+def reversal_ramp(progress: float) -> float:
+    """The paper's strength of reversal: 0 while the critic is new, and 1 from halfway or so."""
+    return 2 / (1 + math.exp(-10 * progress)) - 1
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

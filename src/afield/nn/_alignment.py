@@ -1,4 +1,8 @@
-"""Distances between two batches of features, shaped (N, D) and (M, D)."""
+"""Distances between batches of features.
+
+The losses take two batches, (N, D) and (M, D). The matrices take one batch (N, D) and `members`
+(G, N), which is 1 where a row belongs to a group, and give the loss between each two groups.
+"""
 
 from collections.abc import Sequence
 
@@ -25,20 +29,19 @@ VARIANCES = (
 def mmd_loss(source: Tensor, target: Tensor, variances: Sequence[float] = VARIANCES) -> Tensor:
     """The biased squared MMD under the kernel Σ exp(−‖x − y‖² / 2s) over the variances s."""
     rows = torch.cat([source, target])
-    rows = rows - rows.detach().mean(0)
-    # Norms from the same product make the diagonal exactly 0, which the narrow kernels need.
-    products = rows @ rows.T
-    norms = products.diagonal()
-    distances = (norms[:, None] + norms[None, :] - 2 * products).clamp(min=0)
-    # Past −60 the kernel is nothing, and exp of such values is slow on CPUs.
-    exponents = (distances[..., None] / (-2 * rows.new_tensor(variances))).clamp(min=-60)
     signs = torch.cat(
         [
             rows.new_full((len(source),), 1 / len(source)),
             rows.new_full((len(target),), -1 / len(target)),
         ]
     )
-    return signs @ exponents.exp().sum(2) @ signs
+    return signs @ _kernel(rows, variances) @ signs
+
+
+@full_precision
+def mmd_matrix(rows: Tensor, members: Tensor) -> Tensor:
+    shares = members / members.sum(1, keepdim=True).clamp(min=1)
+    return _squared_distances(shares @ _kernel(rows, VARIANCES) @ shares.T)
 
 
 @full_precision
@@ -51,3 +54,29 @@ def coral_loss(source: Tensor, target: Tensor) -> Tensor:
 
     means = (source.mean(0) - target.mean(0)).square().mean()
     return means + (covariance(source) - covariance(target)).square().mean()
+
+
+@full_precision
+def coral_matrix(rows: Tensor, members: Tensor) -> Tensor:
+    sizes, width = members.sum(1, keepdim=True), rows.shape[1]
+    rows = rows - rows.detach().mean(0)
+    means = members @ rows / sizes.clamp(min=1)
+    centred, shares = rows - members.T @ means, members / (sizes - 1).clamp(min=1)
+    # The covariances' inner products follow from the rows', so no D × D matrix is ever built.
+    products = shares @ (centred @ centred.T).square() @ shares.T
+    return _squared_distances(means @ means.T / width + products / width**2)
+
+
+def _kernel(rows: Tensor, variances: Sequence[float]) -> Tensor:
+    rows = rows - rows.detach().mean(0)
+    distances = _squared_distances(rows @ rows.T)
+    # `new_tensor` would wait for the device.
+    divisors = -2 * torch.tensor(variances, dtype=rows.dtype).to(rows.device, non_blocking=True)
+    # Past −60 the kernel is nothing, and exp of such values is slow on CPUs.
+    return (distances[..., None] / divisors).clamp(min=-60).exp().sum(2)
+
+
+def _squared_distances(products: Tensor) -> Tensor:
+    # Norms from the same product make the diagonal exactly 0, which the narrow kernels need.
+    norms = products.diagonal()
+    return (norms[:, None] + norms[None, :] - 2 * products).clamp(min=0)

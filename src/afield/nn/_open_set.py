@@ -1,9 +1,10 @@
 """The losses of open-set adaptation."""
 
-from torch import Tensor, linalg
+from torch import Tensor
 from torch.nn import functional
 
 from afield.nn._precision import full_precision
+from afield.nn._spectrum import singular_values
 
 
 @full_precision
@@ -19,5 +20,5 @@ def boundary_loss(logits: Tensor, beta: float = 0.5) -> Tensor:
 @full_precision
 def singular_balance_loss(features: Tensor, count: int = 1) -> Tensor:
     """Minus the mean of the `count` smallest singular values of the row-normalised (N, D) batch."""
-    values: Tensor = linalg.svdvals(functional.normalize(features, dim=1, eps=1e-6))
+    values = singular_values(functional.normalize(features, dim=1, eps=1e-6))
     return -values[-count:].mean()

@@ -27,4 +27,5 @@ def restyle(x: Tensor, style: tuple[Tensor, Tensor], new_style: tuple[Tensor, Te
     scale = new_style[1] / style[1]
     shift = new_style[0] - style[0] * scale
     shape = (*scale.shape, *[1] * (x.ndim - 2))
-    return torch.addcmul(shift.to(x.dtype).view(shape), x, scale.to(x.dtype).view(shape))
+    # In a nearly flat channel both terms are large and cancel, which bf16 cannot resolve.
+    return torch.addcmul(shift.view(shape), x, scale.view(shape)).to(x.dtype)

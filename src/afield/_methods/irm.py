@@ -1,0 +1,32 @@
+import torch
+from pydantic import Field
+
+from afield._methods.base import Losses, Method, Needs
+from afield._methods.domains import source_means
+from afield._methods.step import Step
+from afield.nn._adversarial import weighted_mean
+
+
+class Irm(Method):
+    """Seek logits that no source would rather scale up or down (Arjovsky et al., 2019)."""
+
+    class Config(Method.Config):
+        weight: float = Field(100.0, ge=0)
+        warmup: float = Field(0.4, ge=0, le=1)
+
+    config: Config
+    needs = Needs(two_sources=True, replaces_task_loss=True)
+
+    def forward(self, step: Step) -> Losses:
+        logits, weight = step.main.source.logits, self.config.weight
+        if step.progress < self.config.warmup:
+            return {"task": step.task_loss(logits)}
+        # With a scalar for each row, one call gives the gradients of all the domains.
+        scale = logits.new_ones(len(logits), 1, requires_grad=True)
+        losses = step.task_loss(scale * logits, None, "none")
+        (slopes,) = torch.autograd.grad(losses.sum(), scale, create_graph=True)
+        gradients, present = source_means(slopes[:, 0], step.source.domains, self.setting)
+        penalty = weighted_mean(gradients.square(), present)
+        # Dividing the whole loss keeps a large weight from acting as a large learning rate.
+        divisor = max(weight, 1)
+        return {"task": losses.mean() / divisor, "penalty": weight / divisor * penalty}

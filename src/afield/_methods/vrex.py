@@ -1,0 +1,25 @@
+from pydantic import Field
+
+from afield._methods.base import Losses, Method, Needs
+from afield._methods.domains import source_means
+from afield._methods.step import Step
+from afield.nn._adversarial import weighted_mean
+
+
+class VRex(Method):
+    """Penalise the variance of the sources' losses (Krueger et al., 2021)."""
+
+    class Config(Method.Config):
+        weight: float = Field(10.0, ge=0)
+        warmup: float = Field(0.1, ge=0, le=1)
+
+    config: Config
+    needs = Needs(two_sources=True)
+
+    def forward(self, step: Step) -> Losses:
+        if step.progress < self.config.warmup:
+            return {}
+        losses = step.task_loss(step.main.source.logits, None, "none")
+        risks, present = source_means(losses, step.source.domains, self.setting)
+        variance = weighted_mean((risks - weighted_mean(risks, present)).square(), present)
+        return {"variance": self.config.weight * variance}
