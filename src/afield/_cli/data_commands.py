@@ -1,7 +1,7 @@
 """check."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
@@ -9,6 +9,7 @@ from afield._cli.options import Json, Layout, Root
 from afield._errors import UserError, first_few
 
 _MOST_LISTED = 20
+_MOST_COPIES = 5
 _MOST_COLUMNS = 8
 
 
@@ -19,7 +20,6 @@ def check(
     layout: Layout = None,
 ) -> None:
     """Show what is in the data and what is wrong with it. Changes nothing."""
-    from afield._console import print_table, printable
     from afield._data.check import check_data
 
     if layout not in (None, "auto", "classes", "domains"):
@@ -32,37 +32,37 @@ def check(
     if as_json:
         print(json.dumps(found, indent=2))
         return
+    _print_counts(found)
+    _print_findings(found)
 
-    def section(title: str, lines: list[str]) -> None:
-        if lines:
-            more = [f"and {len(lines) - _MOST_LISTED:,} more; --json lists all"] * (
-                len(lines) > _MOST_LISTED
-            )
-            print(
-                f"\n{title}",
-                *(f"  {printable(line)}" for line in lines[:_MOST_LISTED] + more),
-                sep="\n",
-            )
+
+def _print_counts(found: dict[str, Any]) -> None:
+    from afield._console import print_table, printable
 
     for path, described in found["layouts"].items():
         print(printable(f"{path}: {described}"))
-    domains = list(found["counts"])
+    domains, classes = list(found["counts"]), found["classes"]
+    print(f"Images: {found['images']:,}. Classes: {len(classes):,}. Domains: {len(domains):,}.")
     for start in range(0, len(domains), _MOST_COLUMNS):
         shown = domains[start : start + _MOST_COLUMNS]
-        rows = [
-            (name, *(found["counts"][d].get(name, 0) for d in shown)) for name in found["classes"]
-        ]
+        rows = [(name, *(found["counts"][d].get(name, 0) for d in shown)) for name in classes]
         if found["unlabeled"]:
             rows.append(("(no label)", *(found["unlabeled"].get(d, 0) for d in shown)))
         totals = [sum(row[column] for row in rows) for column in range(1, len(shown) + 1)]
         print()
         print_table(("class", *shown), [*rows, ("(all)", *totals)])
-    section("Unreadable files", [f"{path}: {why}" for path, why in found["unreadable"].items()])
-    section(
+
+
+def _print_findings(found: dict[str, Any]) -> None:
+    _section(
+        f"Unreadable files ({len(found['unreadable']):,}), which train skips",
+        [f"{path}: {why}" for path, why in found["unreadable"].items()],
+    )
+    _section(
         "Classes missing from a domain",
         [f"{d}: {first_few(names, 12)}" for d, names in found["missing_classes"].items()],
     )
-    section(
+    _section(
         "Imbalance",
         [
             f"{domain}: '{gap['largest']}' has {gap['ratio']:.1f} times the images of"
@@ -71,9 +71,26 @@ def check(
         ],
     )
     for kind, groups in found["copies"].items():
-        section(
-            f"Copies {kind.replace('_', ' ')} ({sum(len(g) - 1 for g in groups):,})",
-            [first_few(g, 4) for g in groups],
+        _section(
+            f"Copies {kind.replace('_', ' ')} ({sum(len(group) - 1 for group in groups):,}), "
+            "which train keeps on one side of its validation split",
+            [_copies_line(group) for group in groups],
+            _MOST_COPIES,
         )
-    section("Notes", found["notes"])
-    section("To train", [found["command"]] if found["command"] else [])
+    _section("Notes", found["notes"])
+    _section("To train", [found["command"]] if found["command"] else [])
+
+
+def _copies_line(paths: list[str]) -> str:
+    if len(set(paths)) == 1:
+        return f"{paths[0]} is named {len(paths)} times"
+    return first_few(dict.fromkeys(paths), 2)
+
+
+def _section(title: str, lines: list[str], most: int = _MOST_LISTED) -> None:
+    from afield._console import printable
+
+    if lines:
+        print(f"\n{title}", *(f"  {printable(line)}" for line in lines[:most]), sep="\n")
+    if len(lines) > most:
+        print(f"  and {len(lines) - most:,} more lines; --json has them all")

@@ -22,6 +22,13 @@ _NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 def check_destination(out: Path, inputs: Sequence[str]) -> None:
     """Only earlier predictions are replaced, so that a slip cannot cost someone their labels."""
+    try:
+        _check_destination(out, inputs)
+    except OSError as error:
+        raise UserError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+
+
+def _check_destination(out: Path, inputs: Sequence[str]) -> None:
     if out.is_dir() or not out.parent.is_dir():
         raise UserError(f"Cannot write {out}: name a file in a folder that exists.")
     if not out.exists():

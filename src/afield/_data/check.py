@@ -1,23 +1,29 @@
 """What is in some data, and what is wrong with it."""
 
+import itertools
+import os
+import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from afield._console import progress
 from afield._data.decode import Unreadable, decode
 from afield._data.parallel import attempt_each
 from afield._data.reading import read_path, separate_domains, unify_classes
-from afield._data.records import Layout, Reading, Record
+from afield._data.records import SPLITS, Layout, Reading, Record
 from afield._data.roles import DataConfig
+from afield._data.splits import allowing
 from afield._data.survey import survey
+from afield._errors import first_few
 
 _IMBALANCED = 3  # times the images of a domain's smallest class
 
 
 def check_data(paths: Sequence[str], root: str | None, layout: Layout) -> dict[str, Any]:
-    readings = [read_path(path, root=root, layout=layout) for path in dict.fromkeys(paths)]
+    distinct = {os.path.realpath(path): path for path in paths}.values()
+    readings = [read_path(path, root=root, layout=layout) for path in distinct]
     separate_domains(readings)
     notes = [note for reading in readings for note in reading.notes] + unify_classes(readings)
     everything = [record for reading in readings for record in reading.records]
@@ -32,15 +38,15 @@ def check_data(paths: Sequence[str], root: str | None, layout: Layout) -> dict[s
             counts[record.domain][record.label] += 1
     classes = sorted(set().union(*counts.values()))
     copies = _copies(records, digests)
-    if confused := sum(len({r.label for r in group} - {None}) > 1 for group in copies):
-        notes.append(f"{confused:,} images have copies under another class.")
-    if len(classes) < 2:
+    if confused := [g[0].path for g in copies if len({r.label for r in g} - {None}) > 1]:
         notes.append(
-            "Training needs labelled images of two classes or more, each class in a folder of its"
-            " own."
+            f"Images with a copy under another class ({len(confused):,}): {first_few(confused, 3)}."
         )
-    if len(unreadable) > (share := DataConfig().most_unreadable) * len(everything):
-        notes.append(f"train refuses data of which more than {share:.0%} is unreadable.")
+    if leaks := [g[0].path for g in copies if len({r.split for r in g} - {None}) > 1]:
+        notes.append(
+            f"Images with a copy in another split ({len(leaks):,}): {first_few(leaks, 3)}."
+        )
+    command = _command(readings, digests, root, layout, notes)
     across = [len({record.domain for record in group}) > 1 for group in copies]
     return {
         "images": len(records),
@@ -64,7 +70,7 @@ def check_data(paths: Sequence[str], root: str | None, layout: Layout) -> dict[s
             for kind, wanted in (("within_domains", False), ("across_domains", True))
         },
         "notes": notes,
-        "command": _command(readings, root, layout) if len(classes) > 1 else None,
+        "command": command,
     }
 
 
@@ -98,14 +104,60 @@ def _imbalance(counts: Counter[str]) -> dict[str, Any] | None:
     )
 
 
-def _command(readings: list[Reading], root: str | None, layout: Layout) -> str:
-    sources, options = [], []
+def _command(
+    readings: list[Reading],
+    readable: Collection[str],
+    root: str | None,
+    layout: Layout,
+    notes: list[str],
+) -> str | None:
+    """A `train` command that runs on this data. Adds to `notes` what stands in its way."""
+    roles = _roles([r for r in readings if any(record.path in readable for record in r.records)])
+    sources = [r for reading in roles[""] for r in reading.records if r.label is not None]
+    if len({r.label for r in sources if r.path in readable and r.split in (None, "train")}) < 2:
+        notes.append(
+            "Training needs labelled images of two classes or more: a folder for each class, or "
+            "a list or CSV with labels."
+        )
+        return None
+    words = ["afield", "train"]
+    for option, group in roles.items():
+        for reading in group:
+            path = f"./{reading.path}" if reading.path.startswith(("-", "~")) else reading.path
+            words += [option, path] if option else [path]
+    words += ["--root", root] if root else []
+    words += ["--layout", layout] if layout != "auto" else []
+
+    # train holds each role to the limit on its own.
+    uses = defaultdict(list)
+    for option, group in roles.items():
+        for record in (record for reading in group for record in reading.records):
+            use = option or (record.split == "test", record.label is None)
+            uses[use].append(record.path not in readable)
+    worst = max(uses.values(), key=lambda bad: sum(bad) / len(bad))
+    if sum(worst) > (share := DataConfig().most_unreadable) * len(worst):
+        notes.append(f"Unless told otherwise, train refuses data with over {share:.0%} unreadable.")
+        words += ["--set", allowing(sum(worst), len(worst))]
+    names = itertools.chain(["runs/first"], (f"runs/{n}" for n in itertools.count(2)))
+    return shlex.join([*words, "--out", next(name for name in names if not os.path.lexists(name))])
+
+
+def _roles(readings: list[Reading]) -> dict[str, list[Reading]]:
+    """The paths by the option that they go under. Sources have none."""
+    labelled = [r for r in readings if any(record.label is not None for record in r.records)]
+    sources = [reading for reading in labelled if not _named_test(reading.path)] or labelled
+    files = {os.path.abspath(record.path) for reading in sources for record in reading.records}
+    roles: dict[str, list[Reading]] = {"": [], "--target": [], "--test": []}
     for reading in readings:
-        path = f"./{reading.path}" if reading.path.startswith("-") else reading.path
-        if any(record.label is not None for record in reading.records):
-            sources.append(path)
-        else:
-            options += ["--target", path]
-    options += ["--root", root] if root else []
-    options += ["--layout", layout] if layout != "auto" else []
-    return shlex.join(["afield", "train", *sources, *options, "--out", "runs/first"])
+        has_labels = any(record.label is not None for record in reading.records)
+        # Holding out a path that overlaps the sources would take images from them.
+        if files.isdisjoint(os.path.abspath(record.path) for record in reading.records):
+            roles["--test" if has_labels else "--target"].append(reading)
+        elif has_labels:
+            roles[""].append(reading)
+    return roles
+
+
+def _named_test(path: str) -> bool:
+    words = re.findall("[a-z]+", os.path.basename(os.path.abspath(path)).lower())
+    return "test" in map(SPLITS.get, words)

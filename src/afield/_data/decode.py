@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from afield._data import limits
 
@@ -22,11 +22,21 @@ pillow_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.PIXELS)
 warnings.filterwarnings("ignore", "(Possibly c|C)orrupt EXIF|Truncated File Read", module="PIL")
+warnings.filterwarnings("ignore", f"Image size .* limit of {limits.PIXELS} pixels", module="PIL")
 
 # Pillow knows more formats, some of which start another program.
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "HEIF", "AVIF", "PPM")
 _LOADING = threading.Lock()  # a caller may list one lazily loaded image twice
 _TOO_LARGE = f"larger than the limit of {limits.PIXELS // 10**6} megapixels"
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Unreadable(Exception):
@@ -66,7 +76,7 @@ def decode(source: str | Image.Image, size: Size) -> Pixels:
     try:
         if isinstance(source, Image.Image):
             with _LOADING:
-                upright = ImageOps.exif_transpose(source)
+                upright = _upright(source)
             return _resized(upright, size)
         with _open(source) as file, Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > limits.PIXELS:
@@ -74,8 +84,7 @@ def decode(source: str | Image.Image, size: Size) -> Pixels:
             if image.format in ("JPEG", "MPO"):
                 # Decodes at 1/2 to 1/8 scale. Twice the size leaves the resize enough to average.
                 image.draft(None, (2 * max(size), 2 * max(size)))
-            ImageOps.exif_transpose(image, in_place=True)
-            return _resized(image, size)
+            return _resized(_upright(image), size)
     except Unreadable:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -84,6 +93,16 @@ def decode(source: str | Image.Image, size: Size) -> Pixels:
         raise Unreadable("not an image") from None
     except Exception as error:  # decoders raise almost any type on a damaged file
         raise Unreadable(f"damaged or cut short ({' '.join(str(error).split())})") from None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Unlike Pillow's exif_transpose, takes a whole picture whose metadata is damaged."""
+    image.load()  # first, since loading turns a TIFF and drops its tag
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # the EXIF parser, too, raises almost any type
+        turn = None
+    return image if turn is None else image.transpose(turn)
 
 
 def _resized(image: Image.Image, size: Size) -> Pixels:

@@ -2,63 +2,84 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 
-from afield._data.records import Layout, Reading, Record, Split, class_key
+from afield._data.records import SPLITS, WRAPPERS, Layout, Reading, Record, Split, class_key
 from afield._data.tree import Folder
 from afield._errors import UserError, first_few
-
-_SPLITS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "crossval"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_WRAPPERS = {"images", "image", "imgs", "img", "jpegimages", "data", "dataset", "full", *_SPLITS}
 
 
 def read_folder(root: Folder, layout: Layout = "auto", classes: Collection[str] = ()) -> Reading:
     """Label a tree's images. Known `classes` settle a layout that has two readings."""
-    reader = _Reader(layout, {class_key(name) for name in classes})
+    reader = _Reader(layout, {class_key(name) for name in classes}, [])
     records = list(reader.read(root, root.name, None, top=True))
     labelled = [record for record in records if record.label is not None]
     if not labelled:
-        return Reading(root.path, "a folder of images with no labels", records)
+        return Reading(root.path, "a folder of images with no labels", records, reader.notes)
     many = len({record.domain for record in labelled}) > 1
     described = "a folder of domains, each with class folders" if many else "class folders"
     if any(record.split for record in records):
         described += ", already split"
-    loose = [record.path for record in records if record.label is None]
-    notes = [
-        f"{len(loose):,} images lie in no class folder, so have no label: {first_few(loose, 3)}."
-    ]
-    return Reading(root.path, described, records, notes if loose else [])
+    if loose := [record.path for record in records if record.label is None]:
+        reader.notes.append(
+            f"Images in no class folder have no label ({len(loose):,}): {first_few(loose, 3)}."
+        )
+    return Reading(root.path, described, records, reader.notes)
 
 
+@dataclass
 class _Reader:
-    def __init__(self, layout: Layout, known: set[str]) -> None:
-        self.layout, self.known = layout, known
+    layout: Layout
+    known: set[str]
+    notes: list[str]
 
     def read(self, folder: Folder, domain: str, split: Split | None, top: bool) -> Iterator[Record]:
         """`top` holds until a level has been taken as the domains."""
         yield from (Record(path, None, domain, split) for path in folder.images)
-        children = folder.children
-        if _holds_splits(folder) and any(child.children for child in children):
-            for child in children:
-                yield from self.read(child, domain, _SPLITS[child.name.lower()], top)
+        children, splits = folder.children, _splits(folder)
+        told = top and self.layout != "auto"
+        if splits and (len(splits) == len(children) or not told):
+            yield from self._read_splits(folder, domain, top)
         elif len(children) == 1 and self._is_wrapper(children[0], top):
             (only,) = children
-            named = top and only.name.lower() not in _WRAPPERS
+            named = top and only.name.lower() not in WRAPPERS
             yield from self.read(only, only.name if named else domain, split, top)
         elif top and children and self._holds_domains(folder):
             for child in children:
                 yield from self.read(child, child.name, split, top=False)
         else:
+            if not top:
+                self._doubt_classes(folder)
             for child in children:
-                yield from (Record(path, child.name, domain, split) for path in child.all_images())
+                yield from _read_class(child, domain, split)
+
+    def _read_splits(self, folder: Folder, domain: str, top: bool) -> Iterator[Record]:
+        splits, reader = _splits(folder), self
+        if others := [child.name for child in folder.children if child.name.lower() not in SPLITS]:
+            self.notes.append(
+                f"{folder.path} is split into {first_few(child.name for child in splits)}, so its "
+                f"other folders are left out: {first_few(others)}. Name them to use them."
+            )
+        # The training split is the fullest, so its classes settle how the others are read.
+        for child in sorted(splits, key=lambda child: SPLITS[child.name.lower()] != "train"):
+            records = list(reader.read(child, domain, SPLITS[child.name.lower()], top))
+            met = {class_key(record.label) for record in records if record.label is not None}
+            reader = replace(reader, known=reader.known | met)
+            yield from records
+
+    def _doubt_classes(self, domain: Folder) -> None:
+        inside = [_class_names(child) for child in domain.children]
+        shared = set.intersection(*inside) if len(inside) > 1 else set()
+        if len(shared) > 1 and self.layout == "auto" and not self.known:
+            self.notes.append(
+                f"Every class in {domain.path} has the subfolders {first_few(sorted(shared))}. "
+                f"If those are the classes, name {domain.path} itself."
+            )
 
     def _is_wrapper(self, only: Folder, top: bool) -> bool:
         if class_key(only.name) in self.known:
             return False
-        if only.name.lower() in _WRAPPERS:
+        if only.name.lower() in WRAPPERS:
             return bool(only.children) or only.name.lower() != "train"  # a lone class of trains
         if top and self.layout != "auto":
             # One folder around the folders that the user means, as an archive unpacks.
@@ -79,7 +100,8 @@ class _Reader:
         sharing = sum(any(uses[name] > 1 for name in names) for names in nested)
         if sharing == len(inside) and len(uses) > 1:
             return True
-        if len(uses) == 1 or (not sharing and len(nested) < len(inside)):
+        # With known classes and none of them here, no --layout would help.
+        if self.known or len(uses) == 1 or (not sharing and len(nested) < len(inside)):
             return False
         names = first_few(child.name for child in folder.children)
         raise UserError(
@@ -89,8 +111,21 @@ class _Reader:
         )
 
 
-def _holds_splits(folder: Folder) -> bool:
-    return len(folder.children) > 1 and all(c.name.lower() in _SPLITS for c in folder.children)
+def _splits(folder: Folder) -> list[Folder]:
+    """The train, validation and test folders inside, if the folder is split so."""
+    named = [child for child in folder.children if child.name.lower() in SPLITS]
+    if len({SPLITS[child.name.lower()] for child in named}) < 2:
+        return []
+    # Among other folders, "train" and "test" may be two classes.
+    return named if len(named) == len(folder.children) or any(c.children for c in named) else []
+
+
+def _read_class(folder: Folder, domain: str, split: Split | None) -> Iterator[Record]:
+    yield from (Record(path, folder.name, domain, split) for path in folder.images)
+    is_split = split is None and bool(_splits(folder))
+    for child in folder.children:
+        own = SPLITS.get(child.name.lower()) if is_split else split
+        yield from (Record(path, folder.name, domain, own) for path in child.all_images())
 
 
 def _depth(folder: Folder) -> int:
@@ -102,7 +137,7 @@ def _class_names(folder: Folder) -> set[str]:
     children = folder.children
     if len(folder.images) >= sum(1 for child in children for _ in child.all_images()):
         return set()
-    lone = len(children) == 1 and (children[0].children or children[0].name.lower() in _WRAPPERS)
-    if lone or _holds_splits(folder):
-        return set().union(*map(_class_names, children))
+    lone = len(children) == 1 and (children[0].children or children[0].name.lower() in WRAPPERS)
+    if inner := children if lone else _splits(folder):
+        return set().union(*map(_class_names, inner))
     return {class_key(child.name) for child in children}

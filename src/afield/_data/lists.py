@@ -5,11 +5,12 @@ import io
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from afield._data import limits
-from afield._data.records import IMAGE_SUFFIXES, Reading, Record, as_text, class_key
+from afield._data.numbering import name_numbers
+from afield._data.records import IMAGE_SUFFIXES, Reading, Record, as_text
 from afield._errors import UserError, first_few
 from afield._files import read_text
 
@@ -19,10 +20,12 @@ _IMAGE_THEN_LABEL = re.compile(
     rf"""(.*(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))})"?)(?:\s*[\s,;]\s*(.*))?""", re.IGNORECASE
 )
 _LONGEST_LINE = 8192
-_NUMBER = re.compile(r"-?[0-9]{1,18}(\.0*)?")
+_MORE_COLUMNS = re.compile(r"[+-]?[\d.]+[\s,;]+[-#\d]|.*\t")
 
 
-def read_list(file: Path, root: str | None) -> Reading:
+def read_list(
+    file: Path, root: str | None, classes: Collection[str] = (), labels: bool = True
+) -> Reading:
     text = read_text(file, limits.LIST_BYTES)
     if "\0" in text:
         raise UserError(f"{file} is not UTF-8 text: it holds zero bytes. Save it again as UTF-8.")
@@ -31,14 +34,16 @@ def read_list(file: Path, root: str | None) -> Reading:
     domain = as_text(file.stem)
     if header := _find_header(text):
         reading = Reading(str(file), "a table", list(_table_rows(file, text, *header, domain)))
+        if labels and all(record.label is None for record in reading.records):
+            reading.layout = "a table with nothing in a 'label' column"
     elif file.suffix.lower() in (".csv", ".tsv"):
         raise UserError(
             f"{file} has no 'path' column. Give it a header such as path,label,domain, "
             "with commas, semicolons or tabs between the columns."
         )
     else:
-        reading = Reading(str(file), "a list", list(_list_rows(file, text, domain)))
-        _name_numbers(reading)
+        reading = Reading(str(file), "a list", list(_list_rows(file, text, domain, labels)))
+        name_numbers(reading, classes)
     _locate(reading, root or str(file.parent))
     return reading
 
@@ -96,43 +101,26 @@ def _table_rows(file: Path, text: str, skip: int, delimiter: str, domain: str) -
         raise at_line(f"{error}. Check its quotes") from None
 
 
-def _list_rows(file: Path, text: str, domain: str) -> Iterator[Record]:
+def _list_rows(file: Path, text: str, domain: str, labels: bool) -> Iterator[Record]:
     for number, raw in enumerate(text.split("\n"), 1):
         line = raw.strip()
         if not line or line.startswith("# "):
             continue
         found = _IMAGE_THEN_LABEL.fullmatch(line) if len(line) <= _LONGEST_LINE else None
+        if not found and line.startswith("#"):
+            continue
         if not found:
             raise UserError(
                 f"{file}, line {number}: expected an image's path and then its label, "
                 f"such as 'dog/1.jpg 3', but found {line[:80]!r}."
             )
-        label = (found[2] or "").strip(' \t,;"')
+        label = (found[2] or "").strip(' \t,;"') if labels else ""
+        if _MORE_COLUMNS.match(label):
+            raise UserError(
+                f"{file}, line {number}: expected one label after the path, but found "
+                f"{label[:80]!r}. For more columns, use a CSV with the header path,label,domain."
+            )
         yield Record(found[1].strip('"'), as_text(label) if label else None, domain)
-
-
-def _name_numbers(reading: Reading) -> None:
-    """Replace label numbers by folder names, where the two pair off one to one."""
-    labelled = [record for record in reading.records if record.label is not None]
-    if not labelled or not all(_NUMBER.fullmatch(str(record.label)) for record in labelled):
-        return
-    places = {
-        (record.label, *record.path.replace("\\", "/").split("/")[:-1]) for record in labelled
-    }
-    depth = min(map(len, places)) - 1
-    # The class folder is counted from the end, or from the start if classes have subfolders.
-    for level in (-1, *range(depth, 0, -1), *range(-2, -depth - 1, -1)) if depth else ():
-        pairs = {(str(place[0]), as_text(str(place[level]))) for place in places}
-        names = dict(sorted(pairs))
-        folders = {class_key(name) for name in names.values()}
-        if len(pairs) == len(names) == len(folders) and not folders & {".", ".."}:
-            reading.numbered = names
-            reading.layout += ", with class names from its folders"
-            reading.records = [
-                record._replace(label=names.get(str(record.label))) for record in reading.records
-            ]
-            return
-    reading.layout += ", with its numbers as class names"
 
 
 def _locate(reading: Reading, root: str) -> None:

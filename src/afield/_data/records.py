@@ -1,6 +1,5 @@
 """What a path turns out to hold."""
 
-import os
 import re
 import unicodedata
 from dataclasses import dataclass, field
@@ -13,6 +12,13 @@ IMAGE_SUFFIXES = (
 )
 Split = Literal["train", "validation", "test"]
 Layout = Literal["auto", "classes", "domains"]
+SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "crossval"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# Folder names that say nothing of a class or a domain.
+WRAPPERS = {"images", "image", "imgs", "img", "jpegimages", "data", "dataset", "full", *SPLITS}
 
 
 class Record(NamedTuple):
@@ -37,9 +43,14 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
+def spelled_out(name: str) -> str:
+    """A file's name with any bytes that are not UTF-8 as escapes."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def as_text(name: str) -> str:
-    """A folder's name as a label: composed accents, and stray bytes spelled out."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+    """A name as it is shown and saved: spelled out, with composed accents."""
+    return unicodedata.normalize("NFC", spelled_out(name))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -50,38 +50,52 @@ def read_roles(config: DataConfig) -> Roles:
             "Name at least one source of labelled images: afield train SOURCE --out RUN"
         )
     real = _RealPaths()
-    held_out = [*config.target, *config.test, *config.unlabeled]
-    skip = {os.path.realpath(path) for path in held_out}
+    held_out = {os.path.realpath(path) for path in (*config.target, *config.test)}
+    skip = held_out | {os.path.realpath(path) for path in config.unlabeled}
     sources = [
         read_path(path, root=config.root, layout=config.layout, skip=skip)
         for path in real.distinct(config.sources)
-        if os.path.realpath(path) not in skip
+        if os.path.realpath(path) not in held_out
     ]
+    # The sources alone decide the classes, so that no held-out label can change the model.
+    separate_domains(sources)
+    merged = unify_classes(sources)
     known = {r.label for reading in sources for r in reading.records if r.label is not None}
     target = [_read_target(path, config, known) for path in real.distinct(config.target)]
     test = [read_path(path, root=config.root, classes=known) for path in real.distinct(config.test)]
-    unlabeled = [read_path(path, root=config.root, labels=False) for path in config.unlabeled]
+    unlabeled = [
+        read_path(path, root=config.root, labels=False) for path in real.distinct(config.unlabeled)
+    ]
 
-    taken = {real(record.path) for record in _records([*target, *test, *unlabeled])}
-    for reading in sources:
-        reading.records = [record for record in reading.records if real(record.path) not in taken]
+    _take_out(sources, real.of([*target, *test]), real)
+    # A source that lies wholly among the unlabelled images is the labelled part of them.
+    spare = real.of(unlabeled)
+    _take_out([s for s in sources if spare and not real.of([s]) <= spare], spare, real)
+    if unlabeled:
+        _take_out(unlabeled, real.of([*sources, *target, *test]), real)
     sources = [reading for reading in sources if reading.records]
     if not sources:
-        raise UserError(
-            "Every source image is also given as --target, --test or --unlabeled. Add a source."
-        )
+        raise UserError("Every source image is also given as --target or --test. Add a source.")
     for reading in (*sources, *test):
         if all(record.label is None for record in reading.records):
             raise UserError(
                 f"{reading.path} has no labels. Put each class in a folder of its own and name "
-                "the folder that holds those, or give a list or CSV with labels. "
+                "the folder that holds those, or give a list, or a CSV with a 'label' column. "
                 "Images with no labels go under --target or --unlabeled."
             )
-    for group in (sources, target, test):
+    for group in (target, test):
         separate_domains(group)
     readings = [*sources, *target, *test]
     notes = [note for reading in (*readings, *unlabeled) for note in reading.notes]
-    notes += unify_classes(readings)
+    notes += merged + unify_classes([*target, *test], sorted(known), donors=sources)
+    if _foreign(target, known) and not config.target_classes:
+        notes.append(
+            f"The target is not scored: no source has any of {first_few(_foreign(target, known))}."
+        )
+        for reading in target:
+            reading.records = [record._replace(label=None) for record in reading.records]
+    if names := _foreign(test, known):
+        notes.append(f"No source has any of the test's classes: {first_few(names)}.")
 
     records = _records(sources)
     labelled = [record for record in records if record.label is not None]
@@ -114,12 +128,26 @@ class _RealPaths:
         folder, name = os.path.split(path)
         return os.path.join(self._of_folder(folder), name)
 
+    def of(self, readings: list[Reading]) -> set[str]:
+        return {self(record.path) for record in _records(readings)}
+
     def distinct(self, paths: list[str]) -> list[str]:
         return list({self._of_folder(path): path for path in paths}.values())
 
 
 def _records(readings: list[Reading]) -> list[Record]:
     return [record for reading in readings for record in reading.records]
+
+
+def _take_out(readings: list[Reading], taken: set[str], real: _RealPaths) -> None:
+    for reading in readings if taken else ():
+        reading.records = [record for record in reading.records if real(record.path) not in taken]
+
+
+def _foreign(readings: list[Reading], known: set[str]) -> list[str]:
+    """The readings' classes, if not one of them is known."""
+    own = {record.label for record in _records(readings) if record.label is not None}
+    return [] if own & known else sorted(own)
 
 
 def _read_target(path: str, config: DataConfig, known: set[str]) -> Reading:

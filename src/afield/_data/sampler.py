@@ -32,8 +32,19 @@ class Sampler:
         else:
             share = -(-self._batch_size // self._per_batch)
             visits = range(number * self._per_batch, (number + 1) * self._per_batch)
-            draws = [(v % count, v // count * share + n) for n in range(share) for v in visits]
+            turns = self._turns(number // count)
+            draws = [
+                (turns[v % count], v // count * share + n) for n in range(share) for v in visits
+            ]
         return [self._row(group, draw) for group, draw in sorted(draws[: self._batch_size])]
+
+    def _turns(self, cycle: int) -> list[int]:
+        """The order of the groups, shuffled where a fixed one would keep some from ever meeting."""
+        count = len(self._members)
+        if count == self._per_batch + 1:
+            return list(range(count))
+        generator = np.random.default_rng(derive_seed(self._seed, "turns", cycle))
+        return [int(group) for group in generator.permutation(count)]
 
     def _row(self, group: int, draw: int) -> int:
         epoch, position = divmod(draw, len(self._members[group]))

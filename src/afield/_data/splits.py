@@ -40,21 +40,20 @@ def make_dataset(
     if config.labels_per_class:
         pool, spare = _keep_labels(pool, config.labels_per_class, seed)
     notes = [*roles.notes]
-    if given:
-        train, validation = pool, _drop_copies(given, pool, notes)
-    else:
-        train, validation = _hold_out(pool, config.validation, seed)
+    # A domain that came with no validation folder still gives its share.
+    presplit = {record.domain for record in roles.sources if record.split} if given else set()
+    train, validation = _hold_out(pool, config.validation, seed, presplit)
     classes = class_names(train)
-    validation = (
-        [item for item in validation if item.label in set(classes)] if given else validation
-    )
+    validation += _usable(given, train, notes)
+    held = {item.digest for item in validation}
+    unlabeled = [item for item in items(roles.unlabeled) + spare if item.digest not in held]
 
     dataset = Dataset(
         classes=classes,
         domains=domains,
         train=train,
         validation=validation,
-        unlabeled=sorted(items(roles.unlabeled) + spare, key=Item.blind_key),
+        unlabeled=sorted(unlabeled, key=Item.blind_key),
         target=sorted(items(roles.target), key=Item.blind_key),
         test=items(roles.test),
         skipped=dict(unreadable),
@@ -97,12 +96,19 @@ def _refuse_past_share(roles: Roles, unreadable: Mapping[str, str], share: float
     }
     for role, records in groups.items():
         bad = [record.path for record in records if record.path in unreadable]
-        if bad and (len(bad) > share * len(records) or len(bad) == len(records)):
+        # A run's methods may count on its target, so some of that must be left.
+        if len(bad) > share * len(records) or (role == "target" and 0 < len(bad) == len(records)):
+            allowance = f", or pass --set {allowing(len(bad), len(records))}"
             raise UserError(
                 f"{len(bad):,} of the {len(records):,} {role} images are unreadable, such as"
-                f" {bad[0]} ({unreadable[bad[0]]}). The limit is {share:.0%}. Mend or remove them,"
-                " or raise it with --set data.most_unreadable=0.5."
+                f" {bad[0]} ({unreadable[bad[0]]}). The limit is {share:.0%}. Mend or remove them"
+                f"{allowance if len(bad) < len(records) else ''}."
             )
+
+
+def allowing(unreadable: int, total: int) -> str:
+    """The setting under which so many unreadable images are skipped."""
+    return f"data.most_unreadable={min(100 * unreadable // total + 1, 100) / 100}"
 
 
 def _shuffled_cells(items: list[Item], *salt: object) -> Iterable[list[Item]]:
@@ -119,25 +125,31 @@ def _keep_labels(items: list[Item], count: int, seed: int) -> tuple[list[Item], 
     return [item for item in items if item in kept], spare
 
 
-def _hold_out(items: list[Item], share: float, seed: int) -> tuple[list[Item], list[Item]]:
+def _hold_out(
+    items: list[Item], share: float, seed: int, exempt: set[str]
+) -> tuple[list[Item], list[Item]]:
     """Stratified, and by content, so that copies of an image fall on one side."""
     held: set[str] = set()
     cells = list(_shuffled_cells(items, seed, "validation"))
     must_train = {cell[-1].digest for cell in cells}
+    must_train.update(item.digest for item in items if item.domain in exempt)
     for cell in cells:
         held.update(item.digest for item in cell[: int(share * len(cell) + 0.5)])
     held -= must_train
     return [i for i in items if i.digest not in held], [i for i in items if i.digest in held]
 
 
-def _drop_copies(validation: list[Item], train: list[Item], notes: list[str]) -> list[Item]:
-    seen = {item.digest for item in train}
+def _usable(validation: list[Item], train: list[Item], notes: list[str]) -> list[Item]:
+    """The user's own validation images, without those that cannot validate."""
+    seen, classes = {item.digest for item in train}, {item.label for item in train}
     if copies := [item.path for item in validation if item.digest in seen]:
         notes.append(
             f"{len(copies):,} validation images are copies of training images, "
             f"and are left out: {first_few(copies, 3)}."
         )
-    return [item for item in validation if item.digest not in seen]
+    if strays := sorted({str(item.label) for item in validation if item.label not in classes}):
+        notes.append(f"Classes with only validation images are left out: {first_few(strays)}.")
+    return [item for item in validation if item.digest not in seen and item.label in classes]
 
 
 def _copies(dataset: Dataset) -> Iterable[str]:
@@ -153,3 +165,9 @@ def _copies(dataset: Dataset) -> Iterable[str]:
                 f"{len(copies):,} {role} images are copies of source images, which flatters "
                 f"their score: {first_few(copies, 3)}."
             )
+    seen = {item.digest for item in (*dataset.target, *dataset.unlabeled)}
+    if copies := [item.path for item in dataset.test if item.digest in seen]:
+        yield (
+            f"{len(copies):,} test images are also among the target or unlabelled images, so "
+            f"training may see them: {first_few(copies, 3)}."
+        )

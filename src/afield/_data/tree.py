@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from afield._data import limits
-from afield._data.records import as_text, is_image_name
+from afield._data.records import is_image_name, spelled_out
 from afield._errors import UserError
 
 _CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+_MODEL = {"model.json", "model.safetensors"}
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Folder:
     path: str
     images: list[str] = field(default_factory=list)
     children: list["Folder"] = field(default_factory=list)  # only those that hold images
+    dead_links: list[str] = field(default_factory=list)  # at any depth
 
     def all_images(self) -> Iterator[str]:
         yield from self.images
@@ -32,14 +34,19 @@ def scan(path: str, skip: Collection[str] = ()) -> Folder:
         nonlocal found
         if len(ancestors) > limits.FOLDER_DEPTH + 1:
             raise UserError(
-                f"{path} is nested deeper than the limit of {limits.FOLDER_DEPTH} folders."
+                f"{path} is nested deeper than the limit of {limits.FOLDER_DEPTH} folders. "
+                "Move it up, or name a folder nearer to it."
             )
-        folder = Folder(as_text(name), path)
-        for entry in _entries(path):
+        folder = Folder(spelled_out(name), path)
+        entries = _entries(path)
+        if len(ancestors) > 1 and _MODEL.issubset(entry.name for entry in entries):
+            return folder  # a run kept beside the data: its charts are not a class
+        for entry in entries:
             found += 1
             if found > limits.IMAGES:
                 raise UserError(
-                    f"{ancestors[0]} holds more than the limit of {limits.IMAGES:,} files."
+                    f"{ancestors[0]} holds more than the limit of {limits.IMAGES:,} files. "
+                    "Name a part of it."
                 )
             if _is_folder(entry):
                 real = os.path.realpath(entry.path)
@@ -48,10 +55,13 @@ def scan(path: str, skip: Collection[str] = ()) -> Folder:
                 )
                 if not leads_back and real not in skip:
                     child = visit(entry.path, entry.name, (*ancestors, real))
+                    folder.dead_links += child.dead_links
                     if child.images or child.children:
                         folder.children.append(child)
             elif is_image_name(entry.name):
                 folder.images.append(entry.path)
+            elif entry.is_symlink() and not os.path.exists(entry.path):
+                folder.dead_links.append(entry.path)
         return folder
 
     return visit(path, os.path.basename(os.path.abspath(path)), (os.path.realpath(path),))

@@ -1,0 +1,119 @@
+"""check, train, predict and evaluate on the same untidy data."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from afield._data.dataset import load_dataset
+from support import picture, quick_flags, quick_train, write_domain
+
+
+@pytest.fixture(autouse=True)
+def _fresh_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def folders():
+    write_domain("d/day/images", ["across", "down"], 6)
+    write_domain("d/dusk", ["Down", "rings"], 6)
+    Path("d/dusk/rings/page.jpg").write_text("<html>")
+    Path("d/dusk/rings/empty.jpg").touch()
+    Path("d/dusk/rings/._000.png").touch()
+    return "d"
+
+
+def table():
+    rows = [
+        f"{path.parent.name.lower()};x;{path};{path.parts[1]}"
+        for path in sorted(Path(folders()).rglob("[!.]*.*"))
+    ]
+    Path("t.csv").write_text("\n".join(["Photos", "Label;note;Path;Domain", *rows]), "utf-8-sig")
+    return "t.csv"
+
+
+def numbered_list():
+    number = {"rings": 1, "down": 2, "across": 3}
+    Path(folders(), "dusk/Down").rename("d/dusk/down")
+    paths = sorted(Path("d").rglob("[!.]*.*"))
+    Path("l.txt").write_text("".join(f"./{path} {number[path.parent.name]}\n" for path in paths))
+    return "l.txt"
+
+
+@pytest.mark.parametrize("make", [folders, table, numbered_list])
+def test_all_four_see_the_same_images_and_classes(cli, make):
+    data, bad = make(), {str(Path("d/dusk/rings", name)) for name in ("page.jpg", "empty.jpg")}
+    checked = json.loads(cli("check", data, "--json").out)
+    assert (checked["images"], set(checked["unreadable"])) == (24, bad)
+
+    trained = cli("train", data, "--out", "run", *quick_flags())
+    assert trained.status == 0
+    assert all(path in trained.err.partition("Training erm")[0] for path in bad)
+    dataset = load_dataset(Path("run/images.json"))
+    assert len(dataset.train + dataset.validation) == 24
+    assert dataset.domains == list(checked["counts"])
+    assert json.loads(Path("run/metrics.json").read_text())["skipped"] == checked["unreadable"]
+    saved = json.loads(Path("run/model.json").read_text())["classes"]
+    assert saved == checked["classes"] == ["across", "down", "rings"]
+
+    rows = list(csv.DictReader(io.StringIO(cli("predict", "run", data).out)))
+    assert {row["path"]: row["error"] for row in rows if not row["label"]} == checked["unreadable"]
+    right = sum(row["label"] == Path(row["path"]).parent.name.lower() for row in rows)
+    scores = json.loads(cli("evaluate", "run", data, "--json").out)
+    assert (len(rows), scores["images"], scores["accuracy"]) == (26, 24, right / 24)
+    assert scores["skipped"] == checked["unreadable"]
+
+
+def test_a_test_class_that_no_source_has_is_counted_and_named(cli):
+    write_domain("day", ["across", "down"], 3)
+    write_domain("night", ["a new one", "down"], 2)
+    result = cli("train", "day", "--test", "night", "--out", "run", *quick_flags())
+    assert "a new one (2)" in result.err
+    evaluated = json.loads(cli("evaluate", "run", "night", "--json").out)
+    for scores in (json.loads(Path("run/metrics.json").read_text()), evaluated):
+        assert (scores["images"], scores["unseen_classes"]) == (2, {"a new one": 2})
+        assert list(scores["recall"]) == ["down"]
+
+
+def test_unknown_is_a_class_like_any_unless_the_run_is_open_set(cli):
+    classes = ["unknown", "قطة", "猫 [1]"]
+    write_domain("day", classes, 1)
+    quick_train("day", "run")
+    assert list(json.loads(cli("evaluate", "run", "day", "--json").out)["recall"]) == classes
+    refused = cli("train", "day", "--open-set", "--out", "open", *quick_flags())
+    assert refused.status == 2
+    assert "named 'unknown'" in refused.err
+
+
+def test_too_much_unreadable_is_refused_before_a_run_exists(cli):
+    write_domain("day", count=1)
+    Path("day/down/cut.png").write_bytes(Path("day/down/001.png").read_bytes()[:200])
+    result = cli("train", "day", "--out", "run", *quick_flags())
+    assert result.status == 2
+    assert "1 of the 4 source images are unreadable" in result.err
+    assert not Path("run").exists()
+
+
+def test_one_class_says_what_is_missing(cli):
+    write_domain("day", ["down"], 2)
+    result = cli("train", "day", "--out", "run", *quick_flags())
+    assert result.status == 2
+    assert "needs two classes or more" in result.err
+
+
+def test_domains_of_5_50_and_500_images_train_and_copies_stay_on_one_side():
+    for domain, count in (("day", 5), ("dusk", 50), ("night", 490)):
+        for n in range(count):
+            label = ("across", "down")[n % 2]
+            Path("d", domain, label).mkdir(parents=True, exist_ok=True)
+            picture(label, domain, n).save(f"d/{domain}/{label}/{n}.png")
+    for n in range(0, 20, 2):
+        shutil.copy(f"d/dusk/across/{n}.png", f"d/night/across/copy{n}.png")
+    run = quick_train("d", "run", settings={"data.validation": 0.3})
+    dataset = load_dataset(run.path / "images.json")
+    assert len(dataset.train + dataset.validation) == 555
+    assert not {i.digest for i in dataset.train} & {i.digest for i in dataset.validation}
+    assert any("10 source images are copies" in note for note in run.metrics["notes"])

@@ -1,0 +1,216 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from afield import UserError
+from afield._data.reading import read_path, separate_domains, unify_classes
+
+
+def cells(path="d", **options):
+    return {(r.domain, r.label, r.split) for r in read_path(path, **options).records}
+
+
+def labelled(*domains, split=None):
+    return {(domain, label, split) for domain in domains for label in "ab"}
+
+
+def test_class_folders_are_one_domain(write, read):
+    write("d/b/1.png", "d/a/2.png", "d/a/1.png")
+    assert read("d") == [("d/a/1.png", "a", "d"), ("d/a/2.png", "a", "d"), ("d/b/1.png", "b", "d")]
+
+
+def test_a_flat_folder_and_one_image_have_no_labels(write, read):
+    write("d/1.png", "d/2.png")
+    assert read("d") == [("d/1.png", None, "d"), ("d/2.png", None, "d")]
+    assert read("d/2.png") == [("d/2.png", None, "2")]
+
+
+def test_domains_may_hold_different_classes(write):
+    held = {"x": "abc", "y": "bc", "z": "bcd"}
+    write(*(f"d/{domain}/{label}/1.png" for domain in held for label in held[domain]))
+    assert cells() == {(domain, label, None) for domain in held for label in held[domain]}
+
+
+SPELLINGS = [
+    ("Dog", "dog"),
+    ("back_pack", "Back Pack"),
+    ("t-shirt", "T_Shirt"),
+    ("caf\u00e9", "cafe\u0301"),
+]
+
+
+@pytest.mark.parametrize(("first", "second"), SPELLINGS)
+def test_spellings_across_domains_are_one_class_with_a_note(write, first, second):
+    write(f"d/x/{first}/1.png", "d/x/a/1.png", f"d/y/{second}/1.png", "d/y/a/1.png")
+    reading = read_path("d")
+    (note,) = unify_classes([reading])
+    assert {record.label for record in reading.records} == {first, "a"}
+    assert f"and '{first}' are read as one class" in note
+
+
+def test_a_class_is_saved_with_composed_accents(write):
+    write("d/cafe\u0301/1.png")
+    reading = read_path("d")
+    assert unify_classes([reading]) == []
+    assert reading.records[0].label == "caf\u00e9"
+
+
+@pytest.mark.parametrize(("first", "second"), SPELLINGS)
+def test_two_spellings_inside_a_domain_get_a_message(write, first, second):
+    write(f"d/{first}/1.png", f"d/{second}/2.png")
+    if len(os.listdir("d")) == 1:
+        pytest.skip("this file system takes the two names for one")
+    with pytest.raises(UserError, match=r"the domain 'd' has both .* Merge them"):
+        unify_classes([read_path("d")])
+
+
+def test_signs_keep_classes_apart(write):
+    write("d/-1/1.png", "d/1/1.png", "d/B+/1.png", "d/B-/1.png")
+    reading = read_path("d")
+    assert unify_classes([reading]) == []
+    assert len({record.label for record in reading.records}) == 4
+
+
+def test_clutter_is_ignored(write, read):
+    write("d/a/1.png", "d/b/1.png")
+    clean = read("d")
+    write("d/.DS_Store", "d/a/Thumbs.db", "d/__MACOSX/a/1.png", "d/a/._1.png", "d/README.md")
+    write("d/.ipynb_checkpoints/1.png", "d/b/.ipynb_checkpoints/1.png", "d/a/@eaDir/1.png")
+    write("d/runs/first/model.json", "d/runs/first/model.safetensors", "d/runs/first/dsn.png")
+    Path("d/empty").mkdir()
+    assert read("d") == clean
+    assert read_path("d").notes == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "domains"),
+    [
+        ("d/{domain}/images/{label}/1.png", "xy"),
+        ("d/archive/{domain}/{label}/1.png", "xy"),
+        ("d/{domain}/{domain}/{label}/1.png", "xy"),
+        ("d/{domain}/{label}/{label}{domain}/deep/1.png", "xy"),
+        ("d/images/{label}/1.png", "d"),
+        ("d/{label}/images/1.png", "d"),
+        ("d/x/{label}/1.png", "x"),
+    ],
+)
+def test_wrappers_and_subfolders_are_understood(write, pattern, domains):
+    write(*(pattern.format(domain=domain, label=label) for domain in "xy" for label in "ab"))
+    assert cells() == labelled(*domains)
+
+
+def test_subfolders_inside_some_classes(write):
+    write("d/a/1.png", "d/a/2.png", "d/a/more/3.png", "d/b/may/1.png", "d/b/june/1.png")
+    assert cells() == labelled("d")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "domains"),
+    [
+        ("d/{split}/{label}/1.png", "d"),
+        ("d/{label}/{split}/1.png", "d"),
+        ("d/{split}/{domain}/{label}/1.png", "xy"),
+        ("d/{domain}/{split}/{label}/1.png", "xy"),
+    ],
+)
+def test_splits_are_neither_domains_nor_classes(write, pattern, domains):
+    splits = {"Train": "train", "val": "validation", "test": "test"}
+    write(*(pattern.format(domain=d, label=c, split=s) for d in "xy" for c in "ab" for s in splits))
+    assert cells() == set().union(*(labelled(*domains, split=s) for s in splits.values()))
+
+
+def test_a_folder_beside_the_splits_is_left_out_with_a_note(write):
+    write(*(f"d/{d}/{s}/{c}/1.png" for d in "xy" for s in ("train", "test", "full") for c in "ab"))
+    assert cells() == labelled(*"xy", split="train") | labelled(*"xy", split="test")
+    assert "left out: full" in read_path("d").notes[0]
+
+
+def test_flat_splits_are_not_two_classes(write):
+    write("d/train/1.png", "d/test/1.png")
+    assert cells() == {("d", None, "train"), ("d", None, "test")}
+
+
+def test_a_class_may_be_named_train(write):
+    write("d/train/1.png", "d/bus/1.png")
+    assert cells() == {("d", "train", None), ("d", "bus", None)}
+
+
+def test_the_training_split_settles_a_thin_one(write):
+    write("d/train/a/1.png", "d/train/b/1.png", "d/test/a/may/1.png", "d/test/a/june/1.png")
+    assert cells() == labelled("d", split="train") | {("d", "a", "test")}
+
+
+def test_two_readings_are_both_shown_and_either_can_be_chosen(write):
+    write("d/a/p/1.png", "d/a/q/1.png", "d/b/r/1.png", "d/b/s/1.png")
+    both = r"\(a, b\) are classes.*--layout classes.*\(p, q, r, s\).*--layout domains"
+    with pytest.raises(UserError, match=both):
+        read_path("d")
+    assert cells(layout="classes") == cells(classes=["A"]) == labelled("d")
+    as_domains = {("a", "p", None), ("a", "q", None), ("b", "r", None), ("b", "s", None)}
+    assert cells(layout="domains") == cells(classes=["r"]) == as_domains
+    assert len(read_path("d", labels=False).records) == 4
+
+
+def test_a_level_that_may_hold_the_classes_is_pointed_out(write):
+    write(*(f"d/{d}/{year}/{c}/1.png" for d in "xy" for year in (2023, 2024) for c in "ab"))
+    assert "has the subfolders a, b" in read_path("d").notes[0]
+
+
+def test_images_outside_class_folders_have_no_label(write):
+    write("d/a/1.png", "d/b/1.png", "d/cover.png")
+    assert cells() == labelled("d") | {("d", None, None)}
+    assert "cover.png" in read_path("d").notes[0]
+
+
+def test_links_are_followed_and_loops_end(write, read):
+    write("d/a/1.png", "elsewhere/1.png")
+    Path("d/b").symlink_to("../elsewhere")
+    Path("d/a/2.png").symlink_to("../../elsewhere/1.png")
+    Path("d/a/up").symlink_to("..")
+    Path("d/a/above").symlink_to("../..")
+    Path("d/a/self").symlink_to("self")
+    Path("elsewhere/back").symlink_to("../d")
+    assert read("d") == [("d/a/1.png", "a", "d"), ("d/a/2.png", "a", "d"), ("d/b/1.png", "b", "d")]
+
+
+def test_a_link_to_a_disk_that_is_gone_is_named(write):
+    write("d/a/1.png", "d/b/1.png")
+    Path("d/c").symlink_to("../unplugged")
+    assert read_path("d").notes == [f"Links that lead nowhere are left out: {Path('d/c')}."]
+
+
+def test_any_script_works_in_names(write, read):
+    names = sorted(["a [1] (b)", "猫", "قطة", "unknown"])
+    write(*(f"my data/{name}/{name}.png" for name in names))
+    assert read("my data") == [(f"my data/{name}/{name}.png", name, "my data") for name in names]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf8_is_spelled_out(write):
+    write(os.fsdecode(b"d/caf\xe9/1.png"), "d/a/1.png")
+    assert cells() == {("d", "a", None), ("d", "caf\\xe9", None)}
+
+
+def test_paths_that_end_alike_stay_two_domains(write):
+    write("berlin/images/a/1.png", "lagos/images/a/1.png")
+    readings = [read_path("berlin/images"), read_path("lagos/images")]
+    separate_domains(readings)
+    assert [Path(r.records[0].domain).parts[0] for r in readings] == ["berlin", "lagos"]
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("nowhere", "no file or folder at nowhere"),
+        ("d", "d holds no images"),
+        ("d/a.zip", "Unpack it"),
+        ("d/a.xlsx", "Save it as a CSV"),
+        ("d/a.dcm", "afield reads JPEG"),
+    ],
+)
+def test_what_cannot_be_read_names_the_mend(write, path, message):
+    write("d/a.zip", "d/a.xlsx", "d/a.dcm")
+    with pytest.raises(UserError, match=message):
+        read_path(path)
