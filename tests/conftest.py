@@ -47,3 +47,9 @@ def cli(capsys):
         return support.Result(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def no_downloads(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))

@@ -90,10 +90,11 @@ def load_network(folder: Path, card: Card) -> Network:
         )
     try:
         with torch.random.fork_rng(devices=[]):
-            network = Network(
-                rebuild_backbone(card.architecture.backbone, card.preprocessing), card.architecture
-            )
-        network.load_state_dict(state)
+            backbone = rebuild_backbone(card.architecture.backbone, card.preprocessing)
+        # With no memory behind them, so that a card cannot ask for more than its weights hold.
+        with torch.device("meta"):
+            network = Network(backbone, card.architecture)
+        network.load_state_dict({key: value.clone() for key, value in state.items()}, assign=True)
     except Exception as error:  # a library can reject a stranger's config in any way
         raise damaged(folder / CARD, error) from None
-    return network.eval().requires_grad_(False)
+    return network.float().eval().requires_grad_(False)

@@ -1,0 +1,66 @@
+"""Real processes on the CPU, talking over loopback."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from afield._engine.history import read_history
+from support import quick_flags, weights
+
+LOOPBACK = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds a rank through /proc")
+
+
+def arguments(domains, out):
+    settings = ["train.checkpoint_seconds=0", "train.report=false", "model.neck=8"]
+    flags = [*quick_flags(method="mixstyle+dann", steps=120), *(f"--set={s}" for s in settings)]
+    return ["-m", "afield", "train", domains, "--target", domains / "night", "--out", out, *flags]
+
+
+@contextlib.contextmanager
+def started(*command):
+    with subprocess.Popen([sys.executable, *command], env=LOOPBACK, stderr=subprocess.PIPE) as job:
+        try:
+            yield job
+        finally:
+            job.terminate()
+
+
+def children(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def test_a_job_that_lost_a_rank_resumes_to_the_weights_of_two_nodes(domains, tmp_path, cli):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    torchrun = ["-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
+    nodes, out = tmp_path / "nodes", tmp_path / "run"
+    with (
+        started(*torchrun, "--node-rank=0", *arguments(domains, nodes)) as first,
+        started(*torchrun, "--node-rank=1", *arguments(domains, nodes)) as second,
+    ):
+        for node in (first, second):
+            errors = node.communicate(timeout=600)[1].decode()
+            assert node.returncode == 0, errors
+
+    with started(*arguments(domains, out), "--devices=2") as job:
+        while not (out / "checkpoint.safetensors").exists():
+            assert job.poll() is None, job.stderr.read().decode()
+            time.sleep(0.01)
+        os.kill(children(children(job.pid)[0])[-1], signal.SIGKILL)
+        errors = job.communicate(timeout=600)[1].decode()
+    assert job.returncode == 1
+    assert "killed by SIGKILL" in errors
+    assert f"afield resume {out}" in errors
+    assert len(read_history(out / "log.jsonl")) < 120
+
+    assert cli("resume", out).status == 0
+    assert weights(out) == weights(nodes)

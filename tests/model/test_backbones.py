@@ -1,0 +1,115 @@
+import copy
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import afield
+from afield._model.architecture import ModelConfig
+from afield._model.backbones import load_backbone
+from afield._model.sites import attach, find_sites
+from support import quick_train
+
+
+def hugging_face(kind, folder):
+    import transformers
+
+    tokens = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 8}
+    config = {
+        "resnet": lambda: transformers.ResNetConfig(
+            embedding_size=8, hidden_sizes=[8, 12, 16, 20], depths=[1] * 4, layer_type="basic"
+        ),
+        "vit": lambda: transformers.ViTConfig(**tokens, intermediate_size=16, image_size=32),
+        "dinov2": lambda: transformers.Dinov2Config(**tokens, image_size=48),
+    }[kind]()
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    preprocessing = {"size": 32, "image_mean": [0.4] * 3, "image_std": [0.3] * 3}
+    (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))
+    return folder
+
+
+def random_backbone(name, size):
+    return load_backbone(ModelConfig(backbone=name, pretrained=False, image_size=size))
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "sites"),
+    [
+        ("resnet10t", 64, ["layer1", "layer2", "layer3", "layer4"]),
+        ("test_convnext", 64, ["stages.0", "stages.1", "stages.2", "norm_pre"]),
+        ("test_vit", 160, ["blocks.0", "blocks.1", "blocks.2", "blocks.3"]),
+    ],
+)
+def test_sites_are_the_ends_of_stages_or_the_early_blocks(name, size, sites):
+    assert [site.name for site in find_sites(random_backbone(name, size))][:3] == sites[:3]
+
+
+def test_a_copy_of_a_styled_network_is_not_styled():
+    backbone = random_backbone("digits", 16).eval()
+    slot, images = attach(backbone, find_sites(backbone)), torch.rand(2, 3, 16, 16)
+    plain, twin = backbone(images), copy.deepcopy(backbone)
+    slot.restyler = lambda x, site: x + 1
+    assert torch.equal(twin(images), plain)
+    assert not torch.equal(backbone(images), plain)
+
+
+@pytest.mark.parametrize("kind", ["resnet", "vit", "dinov2"])
+def test_a_hugging_face_model_trains_and_then_needs_only_its_two_files(kind, domains, tmp_path):
+    backbone = hugging_face(kind, tmp_path / "backbone")
+    options = {"method": "neophile", "image_size": 40, "settings": {"neophile.every": 1}}
+    run = quick_train(domains, tmp_path / "run", backbone=backbone, **options)
+    assert "neophile.styled" in (run.path / "log.jsonl").read_text()
+    expected = afield.load(run).predict(domains / "night")
+    assert json.loads((run.path / "model.json").read_text())["preprocessing"]["mean"] == [0.4] * 3
+
+    shutil.rmtree(backbone)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    for name in ("model.json", "model.safetensors"):
+        shutil.copy(run.path / name, elsewhere)
+    assert afield.load(elsewhere).predict(domains / "night") == expected
+
+
+@pytest.mark.parametrize(("name", "size"), [("alexnet", 64), ("vgg11", 32)])
+def test_alexnet_and_vgg_train(name, size, domains, tmp_path):
+    options = {"backbone": name, "image_size": size, "pretrained": False, "steps": 1}
+    settings = {"optimizer.name": "sgd", "optimizer.momentum": 0}
+    run = quick_train(
+        domains / "day",
+        tmp_path / "run",
+        method="mixstyle",
+        batch_size=2,
+        settings=settings,
+        **options,
+    )
+    assert json.loads((run.path / "model.json").read_text())["architecture"]["width"] == 4096
+    shutil.rmtree(run.path)  # half a gigabyte
+
+
+@pytest.mark.parametrize(("name", "suffix"), [("digits", ".pth"), ("test_resnet", ".safetensors")])
+def test_weights_come_from_a_local_file(name, suffix, domains, tmp_path):
+    state = random_backbone(name, 32).encoder.state_dict()
+    file = tmp_path / f"weights{suffix}"
+    (torch.save if suffix == ".pth" else save_file)(state, file)
+    options = {"backbone": name, "image_size": 32, "settings": {"model.weights": str(file)}}
+    run = quick_train(domains / "day", tmp_path / "run", freeze=True, **options)
+    saved = load_file(run.path / "model.safetensors")
+    assert all(torch.equal(saved[f"backbone.encoder.{key}"], state[key]) for key in state)
+
+
+def test_a_weights_file_cannot_run_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    torch.save({"weight": Trap()}, tmp_path / "weights.pth")
+    with pytest.raises(afield.UserError, match="not a plain file of weights"):
+        load_backbone(ModelConfig(backbone="digits", weights=str(tmp_path / "weights.pth")))
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "facebook/dinov2-small"])
+def test_a_failed_download_names_the_ways_on(name, no_downloads):
+    with pytest.raises(afield.UserError, match=r"model\.weights=FILE.*--no-pretrained"):
+        load_backbone(ModelConfig(backbone=name))
