@@ -116,7 +116,7 @@ class Dsn(Method):
                     .permute(0, 2, 3, 1)
                     .flatten(0, 1)
                 )
-                axes.imshow(column.cpu())
+                axes.imshow(column.cpu().numpy())
                 axes.set_title(title, fontsize=9)
                 axes.axis("off")
 
