@@ -78,7 +78,7 @@ def bench(
     asked = [
         *(row.title for row in plan.rows if methods),
         *(task.name for task in plan.tasks if tasks),
-        *(f"seed-{seed}" for seed in choose_seeds([str(seed) for seed in _listed(seeds)])),
+        *(["seeds", *map(str, plan.seeds[plan.tasks[0].name])] if _listed(seeds) else []),
     ]
     name = file_name("_".join([Path(source).stem, *asked]))
     lost: dict[Path, str] = {}

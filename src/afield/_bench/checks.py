@@ -10,7 +10,6 @@ from afield._bench.plan import Plan
 from afield._config import Config
 from afield._data.roles import Roles, read_roles
 from afield._data.splits import class_names
-from afield._engine import run_folder
 from afield._errors import UserError
 from afield._methods.table import check_needs
 from afield._model.backbones import load_backbone
@@ -33,8 +32,6 @@ def check_out(out: Path, data: Path) -> None:
 def check_plan(plan: Plan) -> None:
     for cell in plan.cells:
         cell.check_same()
-        if cell.state == "new":
-            run_folder.check_free(cell.folder)
     listed: tuple[object, Roles] | None = None  # one task's at a time, since it can be large
     checked = {(cell.task, cell.left_out or "", cell.row): cell for cell in plan.cells}
     unfinished = {(c.task, c.left_out or "", c.row) for c in plan.cells if c.state != "finished"}

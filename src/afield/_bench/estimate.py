@@ -6,7 +6,7 @@ import itertools
 import logging
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
@@ -44,7 +44,7 @@ def estimate(cells: Sequence[Cell]) -> Estimate:
         return Estimate({}, "Every cell has finished.")
 
     timed: dict[object, float | None] = {}
-    seconds, untimed = {}, []
+    seconds, untimed = {}, set()
     for cell in left:
         config = configs[cell.folder]
         kind = (config.train.method, config.train.batch_size, config.model.model_dump_json())
@@ -53,7 +53,7 @@ def estimate(cells: Sequence[Cell]) -> Estimate:
             timed[kind] = _seconds_a_step(cell, config)
         pace = median(finished[cell.row]) if cell.row in finished else timed[kind]
         if pace is None:
-            untimed.append(cell.row)
+            untimed.add(cell.row)
         else:
             done = len(read_history(cell.folder / run_folder.HISTORY))
             seconds[cell.folder] = pace * max(config.train.steps - done, 0)
@@ -70,7 +70,7 @@ def estimate(cells: Sequence[Cell]) -> Estimate:
             " reading the images, a frozen backbone's features and scoring."
         )
     if untimed:
-        sentences.append(f"Not counted, as they could not be timed: {first_few(Counter(untimed))}.")
+        sentences.append(f"Not counted, as they could not be timed: {first_few(sorted(untimed))}.")
     return Estimate(seconds, " ".join(sentences))
 
 

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from afield._config import built_in_recipes, read_recipe
+from afield._config import _anchored, as_tables, built_in_recipes, read_recipe
 from afield._errors import UserError, suggest
 from afield._files import check_format, read_text
 from afield._section import Section
@@ -178,14 +178,30 @@ def read_bench(name: str) -> Recipe:
             raise UserError(f"{path}: there is no training recipe or file '{training}'. {hint}")
         return str(beside)
 
+    def anchored(settings: dict[str, Any]) -> object:
+        return _dotted(_anchored(as_tables(settings), path.absolute().parent))
+
     rows = [
-        swept.model_copy(update={"recipe": located(row.recipe or recipe.recipe)})
+        swept.model_copy(
+            update={
+                "recipe": located(row.recipe or recipe.recipe),
+                "settings": anchored(swept.settings),
+            }
+        )
         for row in recipe.rows
         for swept in row.swept()
     ]
-    domains = recipe.domains or (None if recipe.tasks else Domains())
+    tasks = [task.model_copy(update={"settings": anchored(task.settings)}) for task in recipe.tasks]
+    # Entries that name no sources only amend generated tasks.
+    generated = not any(task.sources for task in tasks)
     return recipe.model_copy(
-        update={"rows": rows, "domains": domains, "recipe": located(recipe.recipe)}
+        update={
+            "recipe": located(recipe.recipe),
+            "settings": anchored(recipe.settings),
+            "rows": rows,
+            "tasks": tasks,
+            "domains": recipe.domains or (Domains() if generated else None),
+        }
     )
 
 

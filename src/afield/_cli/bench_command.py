@@ -68,7 +68,7 @@ def bench(
     if found.runs or not dry_run:
         print(f"\n{found}" if dry_run else found, end="")
     if found.files:
-        log.info(f"Wrote {first_few(found.files)}.")
+        log.info(f"Wrote {first_few(file.name for file in found.files)} in {out / 'tables'}.")
     if found.failed:
         causes = "".join(f"\n  {folder}: {why}" for folder, why in found.failed.items())
         raise RunError(f"These cells failed. The same command tries them again.{causes}")
