@@ -140,6 +140,12 @@ def test_labels_in_a_table_stay_text(write):
     assert labels(read_path(text(f"path,label\n{rows}", "t.csv"))) == [*given[:-1], None]
 
 
+def test_a_domain_typed_in_two_ways_is_one(write, read):
+    write("1.png", "2.png")
+    rows = read(text("path,domain\n1.png,Real World\n2.png,real\xa0world", "t.csv"))
+    assert [domain for _, _, domain in rows] == ["Real World"] * 2
+
+
 def test_a_domain_column_means_the_same_in_every_table(write):
     write("1.png")
     readings = [read_path(text("path,domain\n1.png,x", name)) for name in ("s.csv", "t.csv")]

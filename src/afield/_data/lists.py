@@ -10,7 +10,7 @@ from pathlib import Path
 
 from afield._data import limits
 from afield._data.numbering import name_numbers
-from afield._data.records import IMAGE_SUFFIXES, Reading, Record, as_text
+from afield._data.records import IMAGE_SUFFIXES, Reading, Record, as_text, class_key
 from afield._errors import UserError, first_few
 from afield._files import read_text
 
@@ -73,6 +73,8 @@ def _table_rows(file: Path, text: str, skip: int, delimiter: str, domain: str) -
         strict=True,
     )
 
+    domains: dict[str, str] = {}  # the first spelling of each
+
     def at_line(cause: object) -> UserError:
         return UserError(f"{file}, line {rows.line_num + skip}: {cause}.")
 
@@ -91,11 +93,11 @@ def _table_rows(file: Path, text: str, skip: int, delimiter: str, domain: str) -
             named = dict(zip(header, cells, strict=False))
             if not named.get("path"):
                 raise at_line("the path is empty. Fill it in or remove the row")
-            label = named.get("label")
+            label, own = named.get("label"), as_text(named.get("domain") or domain)
             yield Record(
                 named["path"],
                 as_text(label) if label else None,
-                as_text(named.get("domain") or domain),
+                domains.setdefault(class_key(own), own),
             )
     except csv.Error as error:
         raise at_line(f"{error}. Check its quotes") from None

@@ -103,7 +103,7 @@ def unify_classes(
             key = class_key(label)
             if (other := local.setdefault((domain, split, key), label)) != label:
                 raise UserError(
-                    f"{reading.path}: the domain '{domain}' has both '{other}' and '{label}'. "
+                    f"{reading.path}: the domain '{domain}' has both {other!r} and {label!r}. "
                     "Merge them if they are one class; if not, give them names that differ "
                     "by more than case, spacing and how accents are encoded."
                 )
