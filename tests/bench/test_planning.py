@@ -152,6 +152,12 @@ def test_a_wrong_root_gets_the_layout_that_was_expected(cli, domains, tmp_path):
         assert result.status == 2 and message in result.err
 
 
+def test_an_empty_file_is_not_taken_for_the_defaults(cli, domains, tmp_path):
+    (tmp_path / "empty.toml").touch()
+    result = cli("bench", tmp_path / "empty.toml", "--data", domains, "--out", tmp_path / "out")
+    assert result.status == 2 and "is empty" in result.err
+
+
 def test_help_imports_no_torch():
     script = "import sys; from afield._cli.main import run; run(['bench', '--help']); "
     script += "sys.exit('torch' in sys.modules)"

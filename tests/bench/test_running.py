@@ -188,6 +188,12 @@ def test_dry_run_lists_cells_and_says_where_its_time_comes_from(cli, recipe, dom
     assert "keep those cells' pace" in later.out and "timed just now" not in later.out
 
 
+def test_dry_run_owns_up_to_what_it_cannot_time(cli, recipe, domains, tmp_path):
+    file = recipe(settings={"train.steps": 1})
+    result = cli("bench", file, "--data", domains, "--out", tmp_path, "--dry-run")
+    assert "could not be timed: erm." in result.out and "Expect" not in result.out
+
+
 @pytest.mark.parametrize("name", ["pacs-short", "generalize", "adapt"])
 def test_built_in_recipes_run_on_ones_own_domains(name, domains, tmp_path):
     tiny = {"model.backbone": "digits", "model.image_size": 16}

@@ -48,6 +48,8 @@ def estimate(cells: Sequence[Cell]) -> Estimate:
     for cell in left:
         config = configs[cell.folder]
         kind = (config.train.method, config.train.batch_size, config.model.model_dump_json())
+        if config.train.method == "auto" or config.train.steps == 1:
+            timed[kind] = None  # its time is not that of a known kind of step
         if cell.row not in finished and kind not in timed:
             log.info(f"Timing a few steps of {cell.row}.")
             timed[kind] = _seconds_a_step(cell, config)

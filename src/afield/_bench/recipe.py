@@ -162,6 +162,8 @@ def read_bench(name: str) -> Recipe:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
     check_format(path, content.pop("format", 1), FORMAT)
+    if not content:
+        raise UserError(f"{path} is empty. Give it [[rows]], or name a built-in recipe.")
     if _is_training_recipe(content):
         return _around_training_recipe(name)
     try:
