@@ -9,19 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from afield._config import Config, as_tables, resolve
+from afield._auto.plan import plan
+from afield._config import Config, as_tables, read_recipe, resolve
 from afield._console import log
 from afield._data.dataset import Dataset, load_dataset
 from afield._data.roles import Roles, read_roles
 from afield._data.splits import class_names, make_dataset
-from afield._data.survey import check_unchanged, survey
+from afield._data.survey import check_unchanged, digest_all, survey
 from afield._engine import run_folder
-from afield._engine.ranks import launched
+from afield._engine.ranks import Ranks, launched
 from afield._errors import UserError, first_few
 from afield._launch import launch
 from afield._methods.base import Method
-from afield._methods.table import TABLE, check_needs, known_methods, needs_of
-from afield._model.hardware import choose_hardware
+from afield._methods.table import TABLE, check_needs, is_auto, known_methods, needs_of
+from afield._model.hardware import Hardware, choose_hardware
 from afield._report.page import report as _write_report
 from afield._session import Session, environment
 from afield._tasks.classify import check_reserved_name
@@ -71,6 +72,7 @@ def train(
     device: str | None = None,
     precision: str | None = None,
     devices: int | None = None,
+    budget: str | None = None,
     recipe: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
 ) -> Run:
@@ -100,6 +102,7 @@ def train(
         "train.method": (
             "+".join(m if isinstance(m, str) else m.__name__.lower() for m in listed) or None
         ),
+        "auto.budget": budget,
         "train.task": task,
         "train.steps": steps,
         "train.batch_size": batch_size,
@@ -112,14 +115,14 @@ def train(
         **(settings or {}),
         **{name: value for name, value in options.items() if value is not None},
     }
-    config, folder = (
-        resolve((recipe and os.fspath(recipe)) or None, as_tables(given), known),
-        Path(out),
-    )
+    config = resolve(os.fspath(recipe) if recipe else None, as_tables(given), known)
+    folder = Path(out)
     run_folder.check_free(folder)
     roles = read_roles(config.data)
     _check_roles(config, roles)
     if _needs_launch(config):
+        with environment(config) as (hardware, ranks):
+            config = _planned(config, roles, hardware, ranks)
         with tempfile.TemporaryDirectory() as scratch:
             (file := Path(scratch, run_folder.CONFIG)).write_text(
                 config.to_toml(), encoding="utf-8"
@@ -135,6 +138,7 @@ def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
     folder = Path(run)
     if (folder / run_folder.METRICS).is_file():
         log.info(f"The run in {folder} has already finished.")
+        _add_missing_report(folder)
         return Run(folder)
     if not (folder / run_folder.CONFIG).is_file():
         raise UserError(
@@ -165,14 +169,24 @@ def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
     return Run(folder)
 
 
+def _add_missing_report(folder: Path) -> None:
+    """A run can be killed after its scores are written and before its report is."""
+    config = folder / run_folder.CONFIG
+    wanted = config.is_file() and read_recipe(str(config)).get("train", {}).get("report")
+    if wanted and not (folder / run_folder.REPORT).exists():
+        _write_report(folder)
+
+
 def _start(folder: Path, config: Config, roles: Roles) -> None:
     with environment(config) as (hardware, ranks), contextlib.ExitStack() as held:
         for path, layout in roles.layouts.items():
             log.info(f"{path}: {layout}.")
+        config = _planned(config, roles, hardware, ranks)
         session = Session(config, hardware, ranks)
-        dataset = make_dataset(
-            roles, *survey(roles.paths(), session.admit), config.data, config.train.seed
-        )
+        digests, unreadable = survey(roles.paths(), session.admit)
+        for path, reason in unreadable.items():
+            log.warning(f"Skipping {path}: {reason}.")
+        dataset = make_dataset(roles, digests, unreadable, config.data, config.train.seed)
         _check_dataset(config, dataset)
         _announce(session.config, dataset, str(hardware.device))
         objective = session.objective(dataset)
@@ -182,6 +196,13 @@ def _start(folder: Path, config: Config, roles: Roles) -> None:
         session.complete(folder, dataset, objective)
         if config.train.report:
             ranks.on_first(lambda: _write_report(folder))
+
+
+def _planned(config: Config, roles: Roles, hardware: Hardware, ranks: Ranks) -> Config:
+    if not is_auto(config.train.method):
+        return config
+    dataset = make_dataset(roles, *digest_all(roles.paths()), config.data, config.train.seed)
+    return plan(config, dataset, hardware, ranks)
 
 
 def _paths(given: Paths | None) -> list[str] | None:
@@ -255,7 +276,8 @@ def _announce(config: Config, dataset: Dataset, device: str) -> None:
     for note in dataset.notes:
         log.warning(note)
     train, (height, width) = config.train, config.model.image_size or (0, 0)
+    steps = f"for {train.steps:,} steps of {train.batch_size}, " if train.steps > 1 else ""
     log.info(
-        f"Training {train.method} on {config.model.backbone} at {height} x {width}: "
-        f"{train.steps:,} steps of {train.batch_size}, on {device} in {train.precision}."
+        f"Fitting {train.method} on {config.model.backbone} at {height} x {width}, "
+        f"{steps}on {device} in {train.precision}."
     )

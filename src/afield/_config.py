@@ -3,7 +3,7 @@
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ from pydantic import ValidationError
 from afield._console import log
 from afield._data.augment import AugmentConfig
 from afield._data.roles import DataConfig
-from afield._engine.settings import OptimizerConfig, TrainConfig
+from afield._engine.settings import AutoConfig, OptimizerConfig, TrainConfig
 from afield._errors import UserError, suggest
 from afield._files import check_format, read_text
-from afield._methods.table import Methods, look_up, needs_of
+from afield._methods.base import Needs
+from afield._methods.table import Methods, is_auto, look_up, needs_of
 from afield._model.architecture import ModelConfig
 from afield._section import Section
 from afield._tasks.classify import OpenSetConfig
@@ -31,6 +32,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "train": TrainConfig,
     "optimizer": OptimizerConfig,
     "open_set": OpenSetConfig,
+    "auto": AutoConfig,
 }
 _PATHS = (
     *(("data", key) for key in ("sources", "target", "unlabeled", "test", "root")),
@@ -46,8 +48,10 @@ class Config:
     train: TrainConfig
     optimizer: OptimizerConfig
     open_set: OpenSetConfig
+    auto: AutoConfig
     methods: Methods
     method_settings: Mapping[str, Section]
+    given: Tables = field(compare=False)  # what the user set, as against defaults
 
     def changed(self, section: str, **values: object) -> "Config":
         return replace(self, **{section: getattr(self, section).model_copy(update=values)})
@@ -60,23 +64,33 @@ class Config:
 
 
 def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
-    given = _merged(read_recipe(recipe) if recipe else {}, options)
-    sections = {**_SECTIONS, **{name: method.Config for name, method in known.items()}}
+    if taken := [name for name in known if name in _SECTIONS]:
+        raise UserError(f"'{taken[0]}' names a table of settings. Rename your method's class.")
+    given = merged(read_recipe(recipe) if recipe else {}, options)
     for name, table in given.items():
         origin = f"{recipe}: " if recipe and name not in options else ""
-        _check_keys(name, table, sections, origin)
+        _check_keys(name, table, _sections(known), origin)
+    config = assemble(given, known)
+    planned = is_auto(config.train.method)
+    idle = [name for name in options if name in known and name not in config.methods]
+    if not planned and (idle := idle + ["auto"] * ("auto" in options)):
+        log.warning(
+            f"The settings of {idle[0]} have no effect, because --method is {config.train.method}."
+        )
+    return config
+
+
+def assemble(given: Tables, known: Methods) -> Config:
+    """Fill in every default."""
+    sections = _sections(known)
     checked = {name: _validated(name, table, sections[name]) for name, table in given.items()}
     train: Any = checked.get("train", TrainConfig())
     model: Any = checked.get("model", ModelConfig())
     methods = look_up(train.method, known)
-    if idle := [name for name in options if name in known and name not in methods]:
-        log.warning(
-            f"The settings of {idle[0]} have no effect, because --method is {train.method}."
-        )
-
-    tables = _merged(_defaults_for(model), *(method.defaults for method in methods.values()), given)
+    defaults = _defaults_for(model, needs_of(methods))
+    tables = merged(defaults, *(method.defaults for method in methods.values()), given)
     if needs_of(methods).unknown_output:
-        tables = _merged(tables, {"open_set": {"enabled": True}})
+        tables = merged(tables, {"open_set": {"enabled": True}})
     built: dict[str, Any] = {
         name: _validated(name, tables.get(name, {}), sections[name])
         for name in (*_SECTIONS, *methods)
@@ -85,18 +99,24 @@ def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
         **{name: built[name] for name in _SECTIONS},
         methods=methods,
         method_settings={name: built[name] for name in methods},
+        given=given,
     )
 
 
-def _defaults_for(model: ModelConfig) -> Tables:
+def _sections(known: Methods) -> dict[str, type[Section]]:
+    return {**_SECTIONS, **{name: method.Config for name, method in known.items()}}
+
+
+def _defaults_for(model: ModelConfig, needs: Needs) -> Tables:
     """Defaults that follow from what is being trained."""
-    from_scratch: Tables = {
-        "train": {"steps": 1500},
-        "optimizer": {"lr": 1e-3, "head_lr_factor": 1.0},
-    }
+    layers: list[Tables] = []
     if model.backbone == "digits":
-        return {**from_scratch, "model": {"head": [100]}, "augment": {"flip": False}}
-    return from_scratch if model.freeze or not (model.pretrained or model.weights) else {}
+        layers.append({"model": {"head": [100]}, "augment": {"flip": False}})
+    if layers or model.freeze or not (model.pretrained or model.weights):
+        layers.append({"train": {"steps": 1500}, "optimizer": {"lr": 1e-3, "head_lr_factor": 1.0}})
+    if model.freeze and (needs.trained_features or needs.batch_norm):
+        layers.append({"model": {"neck": [256]}})  # or the method would have nothing to change
+    return merged(*layers)
 
 
 def built_in_recipes() -> dict[str, Path]:
@@ -113,6 +133,8 @@ def read_recipe(recipe: str) -> Tables:
         content = tomllib.loads(read_text(path, most_bytes=1 << 20))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
+    if not content:
+        raise UserError(f"{path} holds no settings. Check that it was saved.")
     check_format(path, content.pop("format", 1), FORMAT)
     for key, value in content.items():
         if not isinstance(value, dict):
@@ -142,7 +164,7 @@ def as_tables(settings: Mapping[str, object]) -> Tables:
     return tables
 
 
-def _merged(*layers: Mapping[str, Mapping[str, Any]]) -> Tables:
+def merged(*layers: Mapping[str, Mapping[str, Any]]) -> Tables:
     tables: Tables = {}
     for layer in layers:
         for name, table in layer.items():
@@ -168,7 +190,7 @@ def _anchored(tables: Tables, folder: Path) -> Tables:
     # A folder of images that happens to be named "digits" is not a backbone.
     if isinstance(backbone, str) and os.path.isfile(folder / backbone / "config.json"):
         changes.setdefault("model", {})["backbone"] = anchor(backbone)
-    return _merged(tables, changes)
+    return merged(tables, changes)
 
 
 def _check_keys(
@@ -181,7 +203,7 @@ def _check_keys(
             elsewhere = [
                 f"{other}.{key}" for other in _SECTIONS if key in sections[other].model_fields
             ]
-            own = [f"{name}.{field}" for field in sections[name].model_fields]
+            own = [f"{name}.{known}" for known in sections[name].model_fields]
             hint = f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggest(f"{name}.{key}", own)
             raise UserError(f"{origin}There is no setting '{name}.{key}'. {hint}")
 

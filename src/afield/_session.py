@@ -1,6 +1,7 @@
 """One process's work on a run: building its parts, training them, and finishing."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from afield._engine.objective import Objective
 from afield._engine.optimizer import Optimizer
 from afield._engine.randomness import own_generators, seed_torch
 from afield._engine.ranks import Ranks, joining
-from afield._engine.scorer import Scorer, random_rows
+from afield._engine.scorer import Scorer, label_indices, random_rows
 from afield._errors import RunError
 from afield._methods.base import Setting
 from afield._methods.table import needs_of
@@ -82,6 +83,8 @@ class Session:
         architecture = Architecture(
             backbone=self._backbone.spec,
             width=self._width,
+            normalize=config.model.normalize,
+            unknown_parts=config.model.unknown_parts if self._needs.unknown_output else 1,
             neck=config.model.neck,
             head=config.model.head,
             outputs=classes + self._needs.unknown_output,
@@ -125,6 +128,21 @@ class Session:
     def complete(self, folder: Path, dataset: Dataset, objective: Objective) -> None:
         """Train to the last step, then save and score the model."""
         config, feed, ranks = self.config, self.feed(dataset), self._ranks
+        scorer = self._train(folder, dataset, objective, feed)
+        ranks.on_first(lambda: draw_methods(folder, objective.eval(), feed, config.train.steps))
+        finish(folder, scorer, dataset, config.train, config.open_set)
+        ranks.on_first((folder / run_folder.CHECKPOINT).unlink)
+
+    def trial(self, dataset: Dataset) -> torch.Tensor:
+        """Train and keep nothing but whether each test image comes out right."""
+        with tempfile.TemporaryDirectory() as scratch:
+            scorer = self._train(
+                Path(scratch), dataset, self.objective(dataset), self.feed(dataset)
+            )
+        return scorer.logits(dataset.test).argmax(1) == label_indices(dataset.test, dataset.classes)
+
+    def _train(self, folder: Path, dataset: Dataset, objective: Objective, feed: Feed) -> Scorer:
+        config, ranks = self.config, self._ranks
         frozen, device = config.model.freeze, self._hardware.device
         scorer = Scorer(objective.network, self._store, self._hardware, ranks)
         watched = [dataset.validation[row] for row in random_rows(dataset.validation, _WATCHED)]
@@ -148,6 +166,4 @@ class Session:
         )
         seed_torch(device, config.train.seed, "conclusion", ranks.rank)
         conclude(objective, feed, average, config.train, frozen, ranks)
-        ranks.on_first(lambda: draw_methods(folder, objective.eval(), feed, config.train.steps))
-        finish(folder, scorer, dataset, config.train, config.open_set)
-        ranks.on_first(checkpoint.path.unlink)
+        return scorer

@@ -1,5 +1,6 @@
 """The `afield` command. Each subcommand imports what it needs, so that help is instant."""
 
+import io
 import os
 import signal
 import sys
@@ -10,6 +11,7 @@ import typer
 
 import afield
 from afield._cli import bench_command, data_commands, model_commands, train_commands
+from afield._cli.memory import keep_freed_memory
 from afield._errors import MESSAGE_FILE, RunError, UserError
 
 app = typer.Typer(
@@ -76,4 +78,7 @@ def _report(status: int, message: str) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    keep_freed_memory()
     sys.exit(run(sys.argv[1:]))

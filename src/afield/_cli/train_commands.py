@@ -55,7 +55,7 @@ def train(
     root: Root = None,
     layout: Layout = None,
     method: Annotated[
-        str | None, Option(metavar="NAME[+NAME...]", help="See: afield methods.")
+        str | None, Option(metavar="NAME[+NAME...]", help="Default: auto. See: afield methods.")
     ] = None,
     backbone: Annotated[
         str | None,
@@ -103,6 +103,9 @@ def train(
     devices: Annotated[
         int | None, Option(metavar="N", help="Train in N processes, through torchrun.")
     ] = None,
+    budget: Annotated[
+        str | None, Option(metavar="TIME", help="The time that auto may plan for, such as 10m.")
+    ] = None,
     recipe: Annotated[
         str | None,
         Option(metavar="NAME|FILE.toml", help="Settings to start from; options override them."),
@@ -138,6 +141,7 @@ def train(
             device=device,
             precision=precision,
             devices=devices,
+            budget=budget,
             recipe=recipe,
             settings=dict(map(_parse_setting, settings or [])),
         )
@@ -153,12 +157,12 @@ def methods() -> None:
     """List each method: what it needs, and when to pick it."""
     from afield._config import built_in_recipes
     from afield._console import print_table
-    from afield._methods.table import ERM, ERM_ADVICE, TABLE, describe, needs_of
+    from afield._methods.table import AUTO, AUTO_ADVICE, ERM, ERM_ADVICE, TABLE, describe, needs_of
 
     rows = [(name, describe(entry.method.needs), entry.advice) for name, entry in TABLE.items()]
     print_table(
         ("method", "needs", "when to pick it"),
-        [(ERM, describe(needs_of({})), ERM_ADVICE), *rows],
+        [(AUTO, "a download", AUTO_ADVICE), (ERM, describe(needs_of({})), ERM_ADVICE), *rows],
         left=3,
     )
     print("\nJoin methods with +, as in --method fixmatch+mixstyle.")

@@ -95,6 +95,15 @@ def decode(source: str | Image.Image, size: Size) -> Pixels:
         raise Unreadable(f"damaged or cut short ({' '.join(str(error).split())})") from None
 
 
+def size_of(path: str) -> Size:
+    """From the header alone."""
+    try:
+        with _open(path) as file, Image.open(file, formats=_FORMATS) as image:
+            return image.height, image.width
+    except Exception as error:  # as in `decode`
+        raise Unreadable(str(error)) from None
+
+
 def _upright(image: Image.Image) -> Image.Image:
     """Unlike Pillow's exif_transpose, takes a whole picture whose metadata is damaged."""
     image.load()  # first, since loading turns a TIFF and drops its tag

@@ -4,7 +4,6 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from afield._console import log
 from afield._data.dataset import Dataset, Item
 from afield._data.records import Record
 from afield._data.roles import DataConfig, Roles
@@ -19,8 +18,6 @@ def make_dataset(
     config: DataConfig,
     seed: int,
 ) -> Dataset:
-    for path, reason in unreadable.items():
-        log.warning(f"Skipping {path}: {reason}.")
     _refuse_past_share(roles, unreadable, config.most_unreadable)
 
     def items(records: Iterable[Record]) -> list[Item]:

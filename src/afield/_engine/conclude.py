@@ -16,7 +16,7 @@ from afield._files import write_atomically
 from afield._methods.base import Method
 from afield._methods.step import Step
 
-_MOST_IMAGES, _MOST_CACHED_ROWS = 1024, 8192
+_MOST_IMAGES, _MOST_CACHED_ROWS = 1024, 65536
 
 
 @torch.no_grad()

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +59,9 @@ class FeatureStore:
             self._features |= their_features
             unreadable |= their_unreadable
         return unreadable
+
+    def count_missing(self, digests: Iterable[str]) -> int:
+        return sum(not os.path.exists(self._folder / digest) for digest in digests)
 
     def fetch(self, items: Sequence[Item]) -> Tensor:
         joined = bytearray().join(self._features[item.digest] for item in items)

@@ -69,7 +69,9 @@ class Feed:
         # One pool each, whatever folders they lie in, since folders can give labels away.
         target_domains = [len(dataset.domains)] * len(dataset.target)
         self._target_trains = needs.target or needs.second_domain
-        if dataset.target and (self._target_trains or needs.target_afterwards):
+        if dataset.target and (
+            self._target_trains or needs.target_afterwards or needs.target_if_given
+        ):
             add("target", dataset.target, target_domains)
         if needs.unlabeled:
             other_domains = [len(dataset.domains) + 1] * len(dataset.unlabeled)

@@ -1,15 +1,16 @@
 """The loop's settings."""
 
+import re
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from afield._model.hardware import Precision
 from afield._section import Section
 
 
 class TrainConfig(Section):
-    method: str = "erm"
+    method: str = "auto"
     task: Literal["classify"] = "classify"
     steps: int = Field(500, ge=1, le=10**9)
     batch_size: int = Field(32, ge=2, le=65536)  # labelled rows, in each process
@@ -37,3 +38,28 @@ class OptimizerConfig(Section):
     decay_every: int = Field(20000, ge=1)  # ...this often
     warmup: float = Field(0.0, ge=0, le=1)  # a share of the steps
     head_first: float = Field(0.0, ge=0, lt=1)  # the backbone waits for this share of the steps
+
+
+class AutoConfig(Section):
+    budget: str | None = None
+    reasons: list[str] = []  # written by the plan, for people
+
+    @property
+    def seconds(self) -> float | None:
+        return _seconds(self.budget) if self.budget else None
+
+    @field_validator("budget")
+    @classmethod
+    def _is_a_time(cls, budget: str | None) -> str | None:
+        if budget is not None and not _seconds(budget):
+            raise ValueError("give a time such as 90s, 10m or 1h30m")
+        return budget
+
+
+def _seconds(text: str) -> float:
+    """0 if the text is not a time."""
+    part = r"\s*(\d{1,6}(?:\.\d+)?)\s*(h(?:rs?|ours?)?|m(?:ins?|inutes?)?|s(?:ecs?|econds?)?)\s*"
+    parts = (
+        re.findall(part, text.lower()) if re.fullmatch(f"(?:{part}){{1,3}}", text.lower()) else []
+    )
+    return sum(float(count) * {"h": 3600, "m": 60, "s": 1}[unit[0]] for count, unit in parts)

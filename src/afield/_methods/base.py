@@ -24,6 +24,7 @@ class Needs:
     second_domain: bool = False  # the target if there is one, or else two sources
     two_sources: bool = False
     target_afterwards: bool = False  # target rows in `after_training`, and none before
+    target_if_given: bool = False  # the same, where the run has a target
     unlabeled: bool = False  # `step.unlabeled`
     pixels: bool = False  # `rows.pixels()`, even with a frozen backbone
     backbone_passes: bool = False  # cached features will not do
@@ -33,6 +34,7 @@ class Needs:
     unknown_output: bool = False  # the head gets a last output that means "unknown"
     restyles: bool = False
     replaces_task_loss: bool = False
+    stands_alone: bool = False  # it undoes what other methods would teach
 
 
 @dataclass(frozen=True, kw_only=True)

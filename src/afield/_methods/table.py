@@ -17,12 +17,14 @@ from afield._methods.efdmix import EfdMix
 from afield._methods.fixmatch import FixMatch
 from afield._methods.groupdro import GroupDro
 from afield._methods.irm import Irm
+from afield._methods.lda import Lda
 from afield._methods.mcc import Mcc
 from afield._methods.mixstyle import MixStyle
 from afield._methods.mixup import Mixup
 from afield._methods.mmd import Mmd
 from afield._methods.neophile import Neophile
 from afield._methods.osbp import Osbp
+from afield._methods.prototypes import Prototypes
 from afield._methods.rsc import Rsc
 from afield._methods.svb import Svb
 from afield._methods.vrex import VRex
@@ -35,7 +37,13 @@ class Entry(NamedTuple):
 
 ERM = "erm"  # the empty list
 ERM_ADVICE = "Plain training. The baseline that any other method must beat."
+AUTO = "auto"  # stands for a method until a plan is made
+AUTO_ADVICE = "The default. Picks a backbone, a method and their settings, and says why."
 TABLE = {
+    "lda": Entry(Lda, "Photos and drawings. Solves a head in seconds, and adapts it to a target."),
+    "prototypes": Entry(
+        Prototypes, "As lda, where the target also holds classes that no source has."
+    ),
     "mixstyle": Entry(
         MixStyle, "The new place differs in colour, texture or lighting. Costs almost nothing."
     ),
@@ -77,16 +85,26 @@ def known_methods(own: Iterable[type[Method]] = ()) -> dict[str, type[Method]]:
     return known
 
 
+def is_auto(spec: str) -> bool:
+    return spec.strip().lower() == AUTO
+
+
 def look_up(spec: str, known: Methods) -> dict[str, type[Method]]:
     """The methods of a list such as `fixmatch+mixstyle`, once they are known to combine."""
+    if is_auto(spec):
+        return {}
     names = [name for part in spec.lower().split("+") if (name := part.strip()) != ERM]
     for name in names:
+        if name == AUTO:
+            raise UserError("auto chooses the methods itself. Give it alone, or name them all.")
         if name not in known:
             raise UserError(
-                f"There is no method '{name}'. {suggest(name, [ERM, *known])} See: afield methods"
+                f"There is no method '{name}'. {suggest(name, [AUTO, ERM, *known])} See: afield methods"
             )
         if names.count(name) > 1:
             raise UserError(f"The method '{name}' is listed twice. List it once.")
+        if known[name].needs.stands_alone and len(names) > 1:
+            raise UserError(f"{name} does no training, so it cannot combine. Give it alone.")
     for need, what in (
         ("restyles", "restyle the backbone's features"),
         ("replaces_task_loss", "replace the classification loss"),

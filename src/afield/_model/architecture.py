@@ -17,8 +17,10 @@ class ModelConfig(Section):
     weights: str | None = None  # a local file, in place of a download
     freeze: bool = False
     image_size: tuple[Side, Side] | None = None  # the backbone's own if unset
-    neck: list[Width] = []  # layers before the features that methods see
-    head: list[Width] = []  # hidden layers of the classifier
+    normalize: bool = False  # give every row of the backbone's features the same length
+    neck: list[Width] = Field([], max_length=16)  # layers before the features that methods see
+    head: list[Width] = Field([], max_length=16)  # hidden layers of the classifier
+    unknown_parts: int = Field(1, ge=1, le=1024)  # outputs that together mean "unknown"
 
     @field_validator("image_size", mode="before")
     @classmethod
@@ -43,6 +45,8 @@ class BackboneSpec(Section):
 class Architecture(Section):
     backbone: BackboneSpec
     width: Width
+    normalize: bool = False
     neck: list[Width] = Field(max_length=16)
     head: list[Width] = Field(max_length=16)
     outputs: int = Field(ge=1, le=1 << 20)
+    unknown_parts: int = Field(1, ge=1, le=1024)

@@ -1,9 +1,23 @@
 """A backbone, a neck and a head."""
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from afield._model.architecture import Architecture
 from afield._model.backbones import Backbone
+
+
+class _BestPart(nn.Module):
+    """The last output is the largest of several, since the unknown is not one class."""
+
+    def __init__(self, parts: int) -> None:
+        super().__init__()
+        self._parts = parts
+
+    def forward(self, logits: Tensor) -> Tensor:
+        known, parts = logits[:, : -self._parts], logits[:, -self._parts :]
+        return torch.cat([known, parts.amax(1, keepdim=True)], 1)
 
 
 class Network(nn.Module):
@@ -21,9 +35,13 @@ class Network(nn.Module):
         for units in architecture.head:
             self.head.extend([nn.Linear(width, units), nn.ReLU()])
             width = units
-        self.head.append(nn.Linear(width, architecture.outputs))
+        self.head.append(nn.Linear(width, architecture.outputs + architecture.unknown_parts - 1))
+        if architecture.unknown_parts > 1:
+            self.head.append(_BestPart(architecture.unknown_parts))
 
     def classify(self, embedded: Tensor) -> tuple[Tensor, Tensor]:
         """The features and logits that follow from the backbone's output."""
+        if self.architecture.normalize:
+            embedded = functional.normalize(embedded) * self.architecture.width**0.5
         features = self.neck(embedded)
         return features, self.head(features)

@@ -1,0 +1,1 @@
+"""The default method: a plan made from the data, the hardware and the time allowed."""

@@ -1,0 +1,88 @@
+"""The ways to train that auto considers, the most trusted first."""
+
+from dataclasses import dataclass, replace
+
+from afield._auto.facts import Facts
+from afield._config import Tables, merged, read_recipe
+
+PHOTO_BACKBONE = "facebook/dinov2-small"
+_TINY_UPSCALED = 112
+
+
+@dataclass(frozen=True)
+class Candidate:
+    title: str
+    method: str
+    tables: Tables
+    # Where the sources can only be tested on themselves, what it must win by. Such a test
+    # cannot see what a candidate gives up in robustness. None: it cannot be judged that way.
+    lead_at_home: float | None = 0.01
+    most_steps: int | None = None  # set where steps are fitted to the budget
+    passes: float = 3  # a step's cost, in forward passes of its labelled rows
+
+
+def candidates_for(facts: Facts) -> list[Candidate]:
+    if not facts.may_train:
+        return _frozen(facts)
+    if facts.tiny and (facts.from_scratch or not facts.own_backbone):
+        pretrained = _frozen(facts) if facts.may_freeze else []
+        return [*_small(facts), *(replace(each, lead_at_home=0.06) for each in pretrained)]
+    if not facts.may_freeze:
+        return _trained(facts)
+    frozen = _frozen(facts)
+    return frozen if facts.open_set and facts.has_target else [*frozen, *_trained(facts)]
+
+
+def _frozen(facts: Facts) -> list[Candidate]:
+    model: dict[str, object] = {"freeze": True}
+    if not facts.own_backbone:
+        model |= {"backbone": PHOTO_BACKBONE} | (
+            {"image_size": _TINY_UPSCALED} if facts.tiny else {}
+        )
+    if facts.open_set and facts.has_target:
+        title = "class means on frozen features, with what lies far from them called unknown"
+        return [Candidate(title, "prototypes", {"model": model})]
+    moved = ", moved towards the target's images" if facts.has_target else ""
+    return [
+        Candidate(f"a head solved on frozen features{moved}", "lda", {"model": model}),
+        Candidate("a linear probe on frozen features", "erm", {"model": model}),
+    ]
+
+
+def _trained(facts: Facts) -> list[Candidate]:
+    tables: Tables = {"model": {"freeze": False}, "train": {"average": "ema"}}
+    if facts.from_scratch:
+        plain = Candidate("training from random weights", "erm", tables, most_steps=3000)
+    else:
+        if not facts.own_backbone:
+            tables["model"]["backbone"] = PHOTO_BACKBONE
+        tables["optimizer"] = {"head_first": 0.2, "warmup": 0.05}
+        title = "fitting the head, then fine-tuning with averaged weights"
+        plain = Candidate(title, "erm", tables, lead_at_home=0.03, most_steps=1000)
+    found = [
+        plain,
+        replace(plain, title="the same with MixStyle", method="mixstyle", lead_at_home=None),
+    ]
+    if facts.has_unlabeled and not facts.open_set:
+        title, method = "the same with FixMatch and MixStyle", "fixmatch+mixstyle"
+        found.append(replace(plain, title=title, method=method, passes=11))
+    return found
+
+
+def _small(facts: Facts) -> list[Candidate]:
+    recipe = read_recipe("dsn-digits")
+    tables = {name: recipe[name] for name in ("optimizer", "augment")}
+    if not facts.own_backbone:
+        tables["model"] = {"backbone": "digits"}
+    adapts = facts.has_target and not facts.open_set
+    recoloured = Candidate(
+        "a small network from random weights, on recoloured images"
+        + (", aligned with the target" if adapts else ""),
+        "dann" if adapts else "erm",
+        tables,
+        most_steps=6000,
+        passes=6 if adapts else 3,
+    )
+    in_colour = merged(tables, {"augment": {"color": 0.0, "invert": 0.0}})
+    title = "the same with the images' own colours"
+    return [recoloured, replace(recoloured, title=title, tables=in_colour, lead_at_home=0.06)]

@@ -1,0 +1,47 @@
+"""What a plan is made from. Of the target it knows only how many images there are."""
+
+import statistics
+from dataclasses import dataclass
+
+from afield._config import Config
+from afield._data.dataset import Dataset
+from afield._data.decode import Unreadable, size_of
+from afield._data.parallel import attempt_each
+from afield._engine.scorer import random_rows
+
+_TINY_SIDE, _MEASURED_IMAGES = 48, 64
+
+
+@dataclass(frozen=True)
+class Facts:
+    side: int  # the shorter one of a typical source image
+    has_target: bool
+    has_unlabeled: bool
+    open_set: bool
+    from_scratch: bool
+    own_backbone: bool
+    may_freeze: bool
+    may_train: bool
+
+    @property
+    def tiny(self) -> bool:
+        return self.side <= _TINY_SIDE
+
+
+def gather_facts(config: Config, dataset: Dataset) -> Facts:
+    paths = [dataset.train[row].path for row in random_rows(dataset.train, _MEASURED_IMAGES)]
+    sides = [min(s) for s in attempt_each(size_of, paths) if not isinstance(s, Unreadable)]
+    model, given = config.model, config.given.get("model", {})
+    from_scratch = not model.weights and (model.backbone == "digits" or not model.pretrained)
+    # Someone who sets the optimiser expects the backbone to learn.
+    wants_training = from_scratch or "optimizer" in config.given
+    return Facts(
+        side=statistics.median_low(sides or [224]),
+        has_target=bool(dataset.target),
+        has_unlabeled=bool(dataset.target or dataset.unlabeled),
+        open_set=config.open_set.enabled,
+        from_scratch=from_scratch,
+        own_backbone="backbone" in given or "weights" in given,
+        may_freeze=model.freeze if "freeze" in given else not wants_training,
+        may_train=not model.freeze,
+    )

@@ -1,0 +1,204 @@
+"""From `auto` to a named method and its settings, with the reasons."""
+
+from dataclasses import dataclass, replace
+
+from torch import Tensor, nn
+
+from afield._auto import costs
+from afield._auto.candidates import Candidate, candidates_for
+from afield._auto.facts import gather_facts
+from afield._auto.trials import Trials, beats, mean_score
+from afield._config import Config, Tables, assemble, merged
+from afield._console import duration, log
+from afield._data.dataset import Dataset
+from afield._engine.feature_cache import FeatureStore
+from afield._engine.ranks import Ranks
+from afield._methods.table import known_methods
+from afield._model.backbones import Backbone, load_backbone
+from afield._model.hardware import Hardware
+
+_ALLOWANCE = 300  # seconds for trials and training when no budget is given; features come on top
+_FEWEST_STEPS, _LEAD_AWAY = 100, 0.01
+_TRIAL_ROWS, _TINY_TRIAL_ROWS, _TINY_TRIAL_STEPS = 3000, 1000, 600
+_SMALLER_SIZES = (168, 112)
+# Transformers lose what they know at the rates that suit convolutions.
+_TRANSFORMER_RATES: Tables = {"optimizer": {"lr": 2e-5, "head_lr_factor": 50.0}}
+
+
+@dataclass(frozen=True)
+class _Option:
+    """A candidate with its settings filled in and its cost known."""
+
+    candidate: Candidate
+    config: Config
+    image_operations: float
+    unseen_images: int  # that must pass the backbone once
+
+
+def plan(config: Config, dataset: Dataset, hardware: Hardware, ranks: Ranks) -> Config:
+    """Reads the labels of the sources, and no others."""
+    return _Planner(config, dataset, hardware, ranks).plan()
+
+
+def _is_transformer(backbone: Backbone) -> bool:
+    return not any(isinstance(layer, nn.BatchNorm2d) for layer in backbone.modules())
+
+
+class _Planner:
+    def __init__(self, config: Config, dataset: Dataset, hardware: Hardware, ranks: Ranks) -> None:
+        self._config, self._dataset, self._hardware, self._ranks = config, dataset, hardware, ranks
+        self._facts, self._budget = gather_facts(config, dataset), config.auto.seconds
+        self._trials = Trials(dataset, _TINY_TRIAL_ROWS if self._facts.tiny else _TRIAL_ROWS)
+        self._digests = {item.digest for item in dataset.items()}
+        self._true_rate = ranks.gather(costs.measured_rate(hardware))[0] * ranks.count
+        # With no budget, no timing has a say, so the same command gives the same plan.
+        self._rate = self._true_rate if self._budget else costs.usual_rate(hardware) * ranks.count
+        self._left = self._budget or _ALLOWANCE
+        self._backbones: dict[object, tuple[Backbone, float]] = {}
+        self._reasons: list[str] = []
+
+    def plan(self) -> Config:
+        self._describe_data()
+        first, *others = candidates_for(self._facts)
+        best = self._fitted(self._small_enough(self._option(first)), runs=1, share=0.8)
+        if best.config.model.freeze:
+            # Rivals on frozen features share these, so their time is spent whoever wins.
+            size = {"model": {"image_size": best.config.model.image_size}}
+            others = [
+                c if c.most_steps else replace(c, tables=merged(c.tables, size)) for c in others
+            ]
+            self._left -= self._seconds(best) if self._budget else 0
+        self._say(f"First choice: {self._name(best)}.")
+        log.info(f"That alone takes about {duration(self._seconds(best, self._true_rate))}.")
+        if others and not self._trials.folds:
+            self._say("There are too few labelled images to compare it with anything else.")
+        elif others:
+            best = self._compare(best, others)
+            if self._facts.tiny:  # whose trials were shorter than the run will be
+                best = self._fitted(best, runs=1, share=0.9)
+        expected = duration(
+            self._seconds(self._option(best.candidate, best.config), self._true_rate)
+        )
+        self._say(f"Plan: {self._name(best)}.")
+        log.info(f"Expected time from here: about {expected}.")
+        return best.config.changed("auto", reasons=self._reasons)
+
+    def _compare(self, best: _Option, others: list[Candidate]) -> _Option:
+        away = self._trials.away_from_home
+        where = "with each source held out in turn" if away else "on held-back source images"
+        hits: list[Tensor] | None = None
+        for candidate in others:
+            lead = _LEAD_AWAY if away else candidate.lead_at_home
+            if lead is None or (hits and mean_score(hits) + lead >= 1):
+                continue
+            runs = len(self._trials.folds) + 1
+            rival = self._fitted(self._option(candidate), runs, share=0.5)
+            seconds = self._trial_seconds(rival) + (0 if hits else self._trial_seconds(best))
+            features_are_free = not (self._budget and self._facts.tiny)
+            final = 0 if rival.config.model.freeze and features_are_free else self._seconds(rival)
+            if seconds + final > self._left:
+                self._say(
+                    f"Not tried: {candidate.title}. It needs --budget "
+                    f"{int((2 * (seconds + final) + self._seconds(best)) // 60) + 1}m or so."
+                )
+                break
+            if hits is None:
+                hits = self._try(best)
+                self._say(f"It scores {mean_score(hits):.1%} {where}.")
+                if mean_score(hits) + lead >= 1:
+                    continue
+            theirs = self._try(rival)
+            won = beats(theirs, hits, lead)
+            verdict = "a clear gain" if won else "no clear gain"
+            self._say(f"Tried {candidate.title}: {mean_score(theirs):.1%}, {verdict}.")
+            if won:
+                best, hits = rival, theirs
+        return best
+
+    def _try(self, option: _Option) -> list[Tensor]:
+        self._left -= self._trial_seconds(option)
+        config = option.config.changed("train", steps=self._trial_steps(option))
+        if config.train.average == "swad":  # which would need validation images of its own
+            config = config.changed("train", average="ema")
+        return self._trials.hits(config, self._hardware, self._ranks)
+
+    def _option(self, candidate: Candidate, config: Config | None = None) -> _Option:
+        config = config or self._assembled(candidate)
+        key = (config.model.backbone, config.model.image_size)
+        if key not in self._backbones:
+            backbone = load_backbone(config.model)
+            self._backbones[key] = backbone, costs.operations_an_image(backbone)
+        backbone, operations = self._backbones[key]
+        data = self._dataset
+        unseen = len(data.validation) + len(data.target) + len(data.test)
+        if config.model.freeze:
+            store = FeatureStore(backbone, self._hardware, self._ranks)
+            unseen = self._ranks.gather(store.count_missing(self._digests))[0]
+        elif "head_first" in candidate.tables.get("optimizer", {}) and _is_transformer(backbone):
+            candidate = replace(candidate, tables=merged(candidate.tables, _TRANSFORMER_RATES))
+            config = self._assembled(candidate).changed("train", steps=config.train.steps)
+        return _Option(candidate, config, operations, unseen)
+
+    def _assembled(self, candidate: Candidate) -> Config:
+        chosen = {"train": {"method": candidate.method}}
+        return assemble(merged(candidate.tables, self._config.given, chosen), known_methods())
+
+    def _small_enough(self, option: _Option) -> _Option:
+        """Smaller images, where the features alone would break a budget."""
+        free = self._budget and "image_size" not in self._config.given.get("model", {})
+        for size in _SMALLER_SIZES if free and option.config.model.freeze else ():
+            if self._seconds(option) > self._left:
+                tables = merged(option.candidate.tables, {"model": {"image_size": size}})
+                option = self._option(replace(option.candidate, tables=tables))
+                self._say(f"Larger images than {size} pixels would not fit the budget.")
+        return option
+
+    def _fitted(self, option: _Option, runs: int, share: float) -> _Option:
+        """With as many steps as let it run that often in that share of the time left."""
+        most = option.candidate.most_steps
+        if not most or "steps" in self._config.given.get("train", {}):
+            return option
+        affordable = int(share * self._left / runs / self._step_seconds(option, self._rate))
+        epochs = 60 * len(self._dataset.train) // option.config.train.batch_size
+        steps = max(min(affordable // 50 * 50, most, max(epochs, most // 4)), _FEWEST_STEPS)
+        return replace(option, config=option.config.changed("train", steps=steps))
+
+    def _step_seconds(self, option: _Option, rate: float) -> float:
+        rows = 0 if option.config.model.freeze else option.config.train.batch_size
+        operations = rows * option.candidate.passes * option.image_operations * self._ranks.count
+        return operations / rate + costs.SECONDS_A_STEP
+
+    def _seconds(self, option: _Option, rate: float | None = None) -> float:
+        rate = rate or self._rate
+        once = option.unseen_images * option.image_operations / rate
+        steps = option.config.train.steps * self._step_seconds(option, rate)
+        return once + steps + len(self._digests) * costs.SECONDS_A_FILE
+
+    def _trial_steps(self, option: _Option) -> int:
+        steps = option.config.train.steps
+        return min(steps, _TINY_TRIAL_STEPS) if self._facts.tiny else steps
+
+    def _trial_seconds(self, option: _Option) -> float:
+        folds, frozen = self._trials.folds, option.config.model.freeze
+        images = sum(len(fold.test) for fold in folds)
+        if frozen:  # whose features a first choice on photos has already paid for
+            images = len(self._trials.files()) if self._facts.tiny else 0
+        steps = len(folds) * self._trial_steps(option) * self._step_seconds(option, self._rate)
+        return steps + images * option.image_operations / self._rate
+
+    def _describe_data(self) -> None:
+        data, facts = self._dataset, self._facts
+        sources = f"{len(data.domains):,} sources" if len(data.domains) > 1 else "one source"
+        self._say(
+            f"The data: {len(data.train) + len(data.validation):,} labelled images of about"
+            f" {facts.side:,} pixels from {sources}, and {len(data.target):,} target images."
+        )
+
+    def _name(self, option: _Option) -> str:
+        config = option.config
+        steps = f", {config.train.steps:,} steps" if option.candidate.most_steps else ""
+        return f"{option.candidate.title} ({config.train.method}, {config.model.backbone}{steps})"
+
+    def _say(self, reason: str) -> None:
+        log.info(reason)
+        self._reasons.append(reason)

@@ -1,0 +1,53 @@
+import tomllib
+
+import pytest
+
+import afield
+from afield._config import as_tables, resolve
+from afield._methods.table import known_methods
+from support import quick_train, weights
+
+
+def resolved(recipe=None, **settings):
+    named = {name.replace("__", "."): value for name, value in settings.items()}
+    return resolve(recipe and str(recipe), as_tables(named), known_methods())
+
+
+def test_options_beat_the_recipe_which_beats_the_defaults():
+    config = resolved("pacs-short", train__steps=7, train__method="osbp")
+    assert (config.train.steps, config.train.batch_size, config.train.seed) == (7, 64, 0)
+    assert (config.optimizer.lr, config.model.neck) == (2e-3, [256, 256])
+    assert config.open_set.enabled
+
+
+def test_the_saved_config_repeats_the_run_from_any_folder(domains, tmp_path, monkeypatch):
+    monkeypatch.chdir(domains)
+    first = quick_train(["day", "dusk"], tmp_path / "a", target="night", method="dann", seed=3)
+    monkeypatch.chdir(tmp_path)
+    assert weights(afield.train(recipe="a/config.toml", out="b")) == weights(first)
+    assert weights(afield.train(recipe="a/config.toml", out="c", seed=4)) != weights(first)
+    assert tomllib.loads((first.path / "config.toml").read_text())["dann"]["weight"] == 0.25
+
+
+def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
+    (recipe := tmp_path / "r.toml").write_bytes(b"\xef\xbb\xbf[train]\r\nsteps = 9\r\n")
+    assert resolved(recipe).train.steps == 9
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[train]\nstep = 9", "Did you mean 'train.steps'"),
+        ("[train]\nlr = 0.1", "Did you mean 'optimizer.lr'"),
+        ("[trian]\nsteps = 9", "Did you mean 'train'"),
+        ("steps = 9", r"under a table such as \[train\]"),
+        ("[train]\nsteps = 0", "train.steps cannot be 0"),
+        ("[optimizer]\nlr = nan", "optimizer.lr cannot be nan"),
+        ("[train", "not valid TOML"),
+        ("format = 2", "Upgrade afield"),
+    ],
+)
+def test_a_wrong_recipe_gets_its_cause(tmp_path, text, message):
+    (recipe := tmp_path / "r.toml").write_text(text)
+    with pytest.raises(afield.UserError, match=message):
+        resolved(recipe)
