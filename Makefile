@@ -1,21 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test lint system-packages
 
 demo: .venv/installed
 	$(BIN)/afield demo
 
-test: .venv/installed
+test: .venv/installed-dev system-packages
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-lint: .venv/installed
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[dev]'
+# Chromium opens the report, and CoinRun draws with Qt. Without them, those tests are skipped.
+system-packages:
+	@if command -v chromium >/dev/null && dpkg -s libqt5gui5 >/dev/null 2>&1; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+	  apt-get install -qq -y --no-install-recommends chromium libqt5gui5 >/dev/null; \
+	else echo "Some tests need: sudo apt-get install chromium libqt5gui5"; fi
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# Compiling all of torch ahead takes minutes, and few of its files are ever imported.
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --no-compile --editable .
 	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --no-compile --editable '.[dev]'
+	touch $@ .venv/installed

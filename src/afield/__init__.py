@@ -1,6 +1,7 @@
 """From image folders to a model that still works somewhere else.
 
-The public interface is the names below and those in `afield.nn`. All else is private.
+The public interface is the names below and those in `afield.nn` and `afield.rl`.
+All else is private.
 """
 
 import importlib
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
     from afield._export import export
     from afield._methods.base import Method, Needs
     from afield._methods.step import Step
-    from afield._predict import Model, Prediction, load
+    from afield._predict.loading import load
+    from afield._predict.model import Model, Prediction
     from afield._report.page import report
 
 __version__ = "0.1.0"
@@ -43,13 +45,14 @@ _HOMES = {
     "Step": "_methods.step",
     "export": "_export",
     "report": "_report.page",
-    **dict.fromkeys(("Model", "Prediction", "load"), "_predict"),
+    **dict.fromkeys(("Model", "Prediction"), "_predict.model"),
+    "load": "_predict.loading",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name == "nn":
-        return importlib.import_module("afield.nn")
+    if name in ("nn", "rl"):
+        return importlib.import_module(f"afield.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'afield' has no attribute '{name}'")
     return getattr(importlib.import_module(f"afield.{_HOMES[name]}"), name)

@@ -13,7 +13,8 @@ from afield._auto.plan import plan
 from afield._config import Config, as_tables, read_recipe, resolve
 from afield._console import log
 from afield._data.dataset import Dataset, load_dataset
-from afield._data.roles import Roles, read_roles
+from afield._data.identities import MARKET_TRAIN
+from afield._data.roles import Roles
 from afield._data.splits import class_names, make_dataset
 from afield._data.survey import check_unchanged, digest_all, survey
 from afield._engine import run_folder
@@ -118,7 +119,7 @@ def train(
     config = resolve(os.fspath(recipe) if recipe else None, as_tables(given), known)
     folder = Path(out)
     run_folder.check_free(folder)
-    roles = read_roles(config.data)
+    roles = config.read_roles()
     _check_roles(config, roles)
     if _needs_launch(config):
         with environment(config) as (hardware, ranks):
@@ -233,6 +234,16 @@ def _needs_launch(config: Config) -> bool:
 
 def _check_roles(config: Config, roles: Roles) -> None:
     classes = class_names(roles.sources)
+    if config.train.task == "reid":
+        if config.open_set.enabled or needs_of(config.methods).stands_alone:
+            raise UserError(
+                "--task reid learns an embedding, so --open-set and the methods that only change"
+                " a classifier's answers do not fit. Try --method mixstyle."
+            )
+    elif MARKET_TRAIN in classes:
+        raise UserError(
+            f"The sources hold {MARKET_TRAIN}, as re-identification data does. Add --task reid."
+        )
     if config.open_set.enabled:
         check_reserved_name(classes)
     check_needs(
@@ -266,8 +277,9 @@ def _check_dataset(config: Config, dataset: Dataset) -> None:
 def _announce(config: Config, dataset: Dataset, device: str) -> None:
     sizes = Counter(item.domain for item in (*dataset.train, *dataset.validation))
     log.info(f"Sources: {first_few((f'{name} ({size:,})' for name, size in sizes.items()), 8)}.")
-    log.info(f"{len(dataset.classes):,} classes: {first_few(dataset.classes, 12)}.")
-    uses = ("train", "validation", "target", "unlabeled", "test")
+    kind = "identities" if config.train.task == "reid" else "classes"
+    log.info(f"{len(dataset.classes):,} {kind}: {first_few(dataset.classes, 12)}.")
+    uses = ("train", "validation", "target", "unlabeled", "test", "gallery")
     log.info(
         "Images: "
         + ", ".join(f"{len(items):,} {use}" for use in uses if (items := getattr(dataset, use)))

@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from afield._console import log
 from afield._data.augment import AugmentConfig
-from afield._data.roles import DataConfig
+from afield._data.identities import read_identity_roles
+from afield._data.roles import DataConfig, Roles, read_roles
 from afield._engine.settings import AutoConfig, OptimizerConfig, TrainConfig
 from afield._errors import UserError, suggest
 from afield._files import check_format, read_text
@@ -34,6 +35,15 @@ _SECTIONS: dict[str, type[Section]] = {
     "open_set": OpenSetConfig,
     "auto": AutoConfig,
 }
+_REID_DEFAULTS: Tables = {
+    "data": {"validation": 0.0},  # new identities are the only telling test
+    "model": {"image_size": (128, 64), "last_stride": 1, "neck": [512]},
+    "augment": {"color": 0.1},
+    "train": {"label_smoothing": 0.1, "sampler": "pooled"},
+    "optimizer": {"lr": 3e-4, "warmup": 0.05},
+    "mixstyle": {"sites": [1, 2]},
+}
+_OWN_NECK: Tables = {"model": {"last_stride": 2, "neck": []}}
 _PATHS = (
     *(("data", key) for key in ("sources", "target", "unlabeled", "test", "root")),
     ("model", "weights"),
@@ -56,11 +66,14 @@ class Config:
     def changed(self, section: str, **values: object) -> "Config":
         return replace(self, **{section: getattr(self, section).model_copy(update=values)})
 
+    def read_roles(self) -> Roles:
+        return (read_identity_roles if self.train.task == "reid" else read_roles)(self.data)
+
     def to_toml(self) -> str:
         """Every setting, with paths that hold from any folder."""
         sections = {**{name: getattr(self, name) for name in _SECTIONS}, **self.method_settings}
         tables = {name: section.model_dump(exclude_none=True) for name, section in sections.items()}
-        return tomli_w.dumps({"format": FORMAT, **_anchored(tables, Path.cwd())})
+        return tomli_w.dumps({"format": FORMAT, **anchored(tables, Path.cwd())})
 
 
 def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
@@ -88,6 +101,8 @@ def assemble(given: Tables, known: Methods) -> Config:
     model: Any = checked.get("model", ModelConfig())
     methods = look_up(train.method, known)
     defaults = _defaults_for(model, needs_of(methods))
+    if train.task == "reid":
+        defaults = merged(_REID_DEFAULTS, defaults, _OWN_NECK if model.backbone == "osnet" else {})
     tables = merged(defaults, *(method.defaults for method in methods.values()), given)
     if needs_of(methods).unknown_output:
         tables = merged(tables, {"open_set": {"enabled": True}})
@@ -142,7 +157,7 @@ def read_recipe(recipe: str) -> Tables:
             raise UserError(
                 f"{path}: '{key}' must stand under a table such as [{(homes or ['train'])[0]}]."
             )
-    return _anchored(content, path.absolute().parent)
+    return anchored(content, path.absolute().parent)
 
 
 def as_tables(settings: Mapping[str, object]) -> Tables:
@@ -172,7 +187,7 @@ def merged(*layers: Mapping[str, Mapping[str, Any]]) -> Tables:
     return tables
 
 
-def _anchored(tables: Tables, folder: Path) -> Tables:
+def anchored(tables: Tables, folder: Path) -> Tables:
     """Make relative paths start from `folder`."""
 
     def anchor(value: object) -> object:

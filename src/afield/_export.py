@@ -19,17 +19,20 @@ from afield._model.card import Card, load_card, load_network
 from afield._model.network import Network
 
 FORMAT = 1
+_OUTPUTS = {"classify": ["label", "confidence", "probabilities"], "reid": ["embedding"]}
 _TOLERANCE = 1e-3
 _MOST_BYTES = 2 * 10**9  # of one protobuf message
 
 
-class _Classifier(nn.Module):
+class _Exported(nn.Module):
     def __init__(self, network: Network, card: Card) -> None:
         super().__init__()
         self.network, self.card = network, card
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         embedded = self.network.backbone(images.float().permute(0, 3, 1, 2) / 255)
+        if self.card.task == "reid":
+            return (self.network.embedding(embedded),)
         logits = self.network.classify(embedded)[1]
         return *self.card.decide(logits), (logits / self.card.temperature).softmax(1)
 
@@ -44,24 +47,24 @@ def export(run: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = 
         )
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise missing_extra("export", "onnx")
-    classifier = _Classifier(load_network(folder, card), card).eval()
-    if sum(tensor.nbytes for tensor in classifier.state_dict().values()) > _MOST_BYTES:
+    model = _Exported(load_network(folder, card), card).eval()
+    if sum(tensor.nbytes for tensor in model.state_dict().values()) > _MOST_BYTES:
         raise UserError("This model is larger than the 2 GB that one ONNX file can hold.")
-    content = _convert(classifier)
-    _check(content, classifier)
+    content = _convert(model)
+    _check(content, model)
     write_atomically(path, content)
     return path
 
 
-def _convert(classifier: _Classifier) -> bytes:
-    card = classifier.card
+def _convert(model: _Exported) -> bytes:
+    card = model.card
     try:
         with _quiet():
             program = torch.onnx.export(
-                classifier,
+                model,
                 (_blotches(2, card),),
                 input_names=["images"],
-                output_names=["label", "confidence", "probabilities"],
+                output_names=_OUTPUTS[card.task],
                 dynamic_shapes=({0: "batch"},),
                 dynamo=True,
                 verbose=False,
@@ -72,19 +75,21 @@ def _convert(classifier: _Classifier) -> bytes:
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this installation
-    program.model.metadata_props.update(format=str(FORMAT), labels=json.dumps(card.labels))
+    program.model.metadata_props["format"] = str(FORMAT)
+    if card.task == "classify":
+        program.model.metadata_props["labels"] = json.dumps(card.labels)
     content: bytes = program.model_proto.SerializeToString()
     return content
 
 
-def _check(content: bytes, classifier: _Classifier) -> None:
+def _check(content: bytes, model: _Exported) -> None:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     for count in (1, 5):
-        images = _blotches(count, classifier.card)
+        images = _blotches(count, model.card)
         theirs = session.run(None, {"images": images.numpy()})
-        for ours, found in zip(classifier(images), map(torch.from_numpy, theirs), strict=True):
+        for ours, found in zip(model(images), map(torch.from_numpy, theirs), strict=True):
             if ours.shape != found.shape or not (ours - found).abs().max() <= _TOLERANCE:
                 raise RunError(
                     "onnxruntime gives other answers than afield for this model, so nothing was "

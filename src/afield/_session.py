@@ -17,6 +17,7 @@ from afield._engine.conclude import conclude, draw_methods
 from afield._engine.feature_cache import FeatureStore
 from afield._engine.feed import Feed
 from afield._engine.finish import finish
+from afield._engine.finish_reid import finish_reid
 from afield._engine.loop import fit
 from afield._engine.objective import Objective
 from afield._engine.optimizer import Optimizer
@@ -83,6 +84,7 @@ class Session:
         architecture = Architecture(
             backbone=self._backbone.spec,
             width=self._width,
+            last_stride=config.model.last_stride,
             normalize=config.model.normalize,
             unknown_parts=config.model.unknown_parts if self._needs.unknown_output else 1,
             neck=config.model.neck,
@@ -130,7 +132,10 @@ class Session:
         config, feed, ranks = self.config, self.feed(dataset), self._ranks
         scorer = self._train(folder, dataset, objective, feed)
         ranks.on_first(lambda: draw_methods(folder, objective.eval(), feed, config.train.steps))
-        finish(folder, scorer, dataset, config.train, config.open_set)
+        if config.train.task == "reid":
+            finish_reid(folder, scorer, dataset, config.train)
+        else:
+            finish(folder, scorer, dataset, config.train, config.open_set)
         ranks.on_first((folder / run_folder.CHECKPOINT).unlink)
 
     def trial(self, dataset: Dataset) -> torch.Tensor:

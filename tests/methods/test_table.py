@@ -18,7 +18,7 @@ from afield._engine import run_folder
 from afield._methods.table import TABLE, check_needs, describe, known_methods, look_up
 
 ALL_DATA = {"target": True, "unlabeled": True, "domains": 2, "frozen": False}
-TARGET_METHODS = ["dsn", "osbp", "svb", "cdan", "mcc", "bsp", "bnm", "adabn"]
+TARGET_METHODS = ["dsn", "osbp", "svb", "cdan", "mcc", "bsp", "bnm", "adabn", "prototypes"]
 
 
 def methods_of(spec):

@@ -22,6 +22,10 @@ class Candidate:
 
 
 def candidates_for(facts: Facts) -> list[Candidate]:
+    if facts.reid:
+        if not facts.may_train:
+            return [Candidate("a neck that embeds frozen features", "erm", {})]
+        return [Candidate("an embedding trained with MixStyle", "mixstyle", {}, most_steps=2000)]
     if not facts.may_train:
         return _frozen(facts)
     if facts.tiny and (facts.from_scratch or not facts.own_backbone):

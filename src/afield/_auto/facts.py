@@ -18,6 +18,7 @@ class Facts:
     has_target: bool
     has_unlabeled: bool
     open_set: bool
+    reid: bool
     from_scratch: bool
     own_backbone: bool
     may_freeze: bool
@@ -40,6 +41,7 @@ def gather_facts(config: Config, dataset: Dataset) -> Facts:
         has_target=bool(dataset.target),
         has_unlabeled=bool(dataset.target or dataset.unlabeled),
         open_set=config.open_set.enabled,
+        reid=config.train.task == "reid",
         from_scratch=from_scratch,
         own_backbone="backbone" in given or "weights" in given,
         may_freeze=model.freeze if "freeze" in given else not wants_training,

@@ -158,6 +158,8 @@ class _Planner:
         most = option.candidate.most_steps
         if not most or "steps" in self._config.given.get("train", {}):
             return option
+        if runs == 1 and not (self._budget or self._facts.tiny):
+            return option  # the only way to train, and no time is set: the usual steps hold
         affordable = int(share * self._left / runs / self._step_seconds(option, self._rate))
         epochs = 60 * len(self._dataset.train) // option.config.train.batch_size
         steps = max(min(affordable // 50 * 50, most, max(epochs, most // 4)), _FEWEST_STEPS)

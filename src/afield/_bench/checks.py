@@ -8,7 +8,7 @@ import torch
 from afield._bench.cell import Cell
 from afield._bench.plan import Plan
 from afield._config import Config
-from afield._data.roles import Roles, read_roles
+from afield._data.roles import Roles
 from afield._data.splits import class_names
 from afield._errors import UserError
 from afield._methods.table import check_needs
@@ -41,7 +41,7 @@ def check_plan(plan: Plan) -> None:
             _check_scoring(plan, config)
             if key in unfinished:
                 if listed is None or listed[0] != config.data:
-                    listed = config.data, read_roles(config.data)
+                    listed = config.data, config.read_roles()
                 _check_data(cell, config, listed[1])
         except UserError as error:
             raise UserError(f"The row '{cell.row}' on the task '{cell.task}': {error}") from None

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from afield._config import _anchored, as_tables, built_in_recipes, read_recipe
+from afield._config import as_tables, built_in_recipes, read_recipe
 from afield._errors import UserError, suggest
 from afield._files import check_format, read_text
 from afield._section import Section
@@ -181,7 +181,7 @@ def read_bench(name: str) -> Recipe:
         return str(beside)
 
     def anchored(settings: dict[str, Any]) -> object:
-        return _dotted(_anchored(as_tables(settings), path.absolute().parent))
+        return _dotted(anchored(as_tables(settings), path.absolute().parent))
 
     rows = [
         swept.model_copy(

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import afield
-from afield._cli.train_commands import _parse_setting
+from afield._cli.options import parse_setting
 from afield._errors import RunError, UserError, first_few
 
 
@@ -60,7 +60,7 @@ def bench(
         methods=methods or (),
         tasks=tasks or (),
         seeds=seeds or (),
-        settings=dict(map(_parse_setting, settings or [])),
+        settings=dict(map(parse_setting, settings or [])),
         dry_run=dry_run,
         submit=submit,
         job=dict(text.split("=", 1) for text in job or []),

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import afield
-from afield._cli import bench_command, data_commands, model_commands, train_commands
+from afield._cli import bench_command, data_commands, model_commands, rl_commands, train_commands
 from afield._cli.memory import keep_freed_memory
 from afield._errors import MESSAGE_FILE, RunError, UserError
 
@@ -34,6 +34,7 @@ for command in (
     bench_command.bench,
 ):
     app.command()(command)
+app.add_typer(rl_commands.app, name="rl")
 
 
 def _print_version(asked: bool) -> None:

@@ -20,6 +20,10 @@ def predict(
     out: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Default: standard output.")
     ] = None,
+    gallery: Annotated[
+        str | None,
+        Option(metavar="PATH", help="For re-identification: the images to match against."),
+    ] = None,
     root: Root = None,
     device: Device = None,
     precision: Precision = None,
@@ -27,13 +31,15 @@ def predict(
     """Label images, as CSV: path, label, confidence, error."""
     from afield._cli.predictions import check_destination, write_predictions
     from afield._files import replacing
+    from afield._predict.matcher import MATCHES
 
     if out:
-        check_destination(out, paths)
+        check_destination(out, [*paths, gallery or ""])
     model = afield.load(run, device=device or "auto", precision=precision)
     sources = model._expand(paths, root)
+    predictions = model._stream(sources, gallery, root)
     with replacing(out) if out else contextlib.nullcontext(sys.stdout.buffer) as file:
-        write_predictions(model._stream(sources), len(sources), file)
+        write_predictions(predictions, len(sources), file, MATCHES if gallery else 0)
 
 
 def evaluate(
@@ -45,7 +51,7 @@ def evaluate(
     precision: Precision = None,
 ) -> None:
     """Score a model on labelled images."""
-    from afield._cli.scores import percent, print_scores
+    from afield._cli.scores import percent, print_matching, print_scores
     from afield._console import print_table
 
     scores = afield.load(run, device=device or "auto", precision=precision).evaluate(
@@ -53,6 +59,9 @@ def evaluate(
     )
     if as_json:
         print(json.dumps(scores, indent=2))
+        return
+    if "map" in scores:
+        print_matching(scores)
         return
     print_scores({"overall": scores})
     low, high = map(percent, scores["interval"].values())

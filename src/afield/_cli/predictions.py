@@ -41,13 +41,15 @@ def _check_destination(out: Path, inputs: Sequence[str]) -> None:
         )
     with out.open("rb") as file:
         start = file.readline(200).strip()
-    if start and start != ",".join(_HEADER).encode():
+    if start and not re.fullmatch(",".join(_HEADER).encode() + rb"(,match1,.*)?", start):
         raise UserError(
             f"{out} exists and does not hold afield's predictions. Choose another --out."
         )
 
 
-def write_predictions(predictions: Iterable["Prediction"], total: int, file: IO[bytes]) -> None:
+def write_predictions(
+    predictions: Iterable["Prediction"], total: int, file: IO[bytes], matches: int = 0
+) -> None:
     on_terminal = file.isatty()
 
     def write(*cells: str) -> None:
@@ -56,17 +58,20 @@ def write_predictions(predictions: Iterable["Prediction"], total: int, file: IO[
         file.write(line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace") + b"\n")
         file.flush()
 
-    write(*_HEADER)
+    write(*_HEADER, *(f"{name}{n + 1}" for n in range(matches) for name in ("match", "similarity")))
     unreadable = 0
     bar = contextlib.nullcontext(lambda: None) if on_terminal else progress("Predicting", total)
     with bar as advance:
         for row in predictions:
-            path, label = row.path or "", row.label or ""
+            label = row.label or ""
+            found = [cell for path, near in row.matches for cell in (_inert(path), f"{near:.6f}")]
             write(
-                f".{os.sep}{path}" if _FORMULA.match(path) else path,
+                _inert(row.path or ""),
                 f"'{label}" if _FORMULA.match(label) and not _NUMBER.fullmatch(label) else label,
                 "" if row.confidence is None else f"{row.confidence:.6f}",
                 row.error or "",
+                *found,
+                *[""] * (2 * matches - len(found)),
             )
             unreadable += row.label is None
             advance()
@@ -74,3 +79,7 @@ def write_predictions(predictions: Iterable["Prediction"], total: int, file: IO[
         log.warning(
             f"{unreadable:,} of {total:,} images could not be read; the error column says why."
         )
+
+
+def _inert(path: str) -> str:
+    return f".{os.sep}{path}" if _FORMULA.match(path) else path

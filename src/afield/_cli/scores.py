@@ -41,9 +41,20 @@ def print_scores(groups: dict[str, dict[str, Any]]) -> None:
             )
 
 
+def print_matching(scores: dict[str, Any]) -> None:
+    columns = {"map": "mAP", "rank1": "rank-1", "rank5": "rank-5", "rank10": "rank-10"}
+    counts = (f"{scores[key]:,}" for key in ("queries", "gallery"))
+    row = (*counts, *(percent(scores[key]) for key in columns))
+    print_table(("queries", "gallery", *columns.values()), [row], left=0)
+    if unmatched := scores["unmatched_queries"]:
+        log.warning(f"{unmatched:,} queries have no match from another camera, and are left out.")
+
+
 def print_run(run: "Run") -> None:
     metrics = run.metrics
-    if groups := {
+    if "map" in metrics:
+        print_matching(metrics)
+    elif groups := {
         role: metrics[role] for role in ("validation", "target", "test") if role in metrics
     }:
         print_scores(groups)
@@ -53,9 +64,10 @@ def print_run(run: "Run") -> None:
         if estimate["doubts"] and "target" not in metrics:
             command = shlex.join(["afield", "evaluate", str(run.path), f"{run.path}/to-label.csv"])
             log.warning(f"{' '.join(estimate['doubts'])} Label to-label.csv, then run: {command}")
+    gallery = " --gallery KNOWN" if metrics.get("task") == "reid" else ""
     if (run.path / "report.html").is_file():
         log.info(f"The report is {run.path / 'report.html'}")
     log.info(
         f"The model is in {run.path}. Use it with: afield predict {shlex.quote(str(run.path))}"
-        " IMAGES"
+        f" IMAGES{gallery}"
     )

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shlex
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -11,8 +10,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import afield
-from afield._cli.options import Device, Layout, Precision, Root, RunFolder
-from afield._errors import MESSAGE_FILE, UserError
+from afield._cli import rl_commands
+from afield._cli.options import Device, Layout, Precision, Root, RunFolder, parse_setting
+from afield._errors import MESSAGE_FILE
 
 
 def demo(
@@ -61,7 +61,7 @@ def train(
         str | None,
         Option(
             metavar="NAME",
-            help="A timm name, a Hugging Face id, a local folder, alexnet or digits.",
+            help="A timm name, a Hugging Face id, a local folder, alexnet, digits or osnet.",
         ),
     ] = None,
     pretrained: Annotated[
@@ -86,7 +86,9 @@ def train(
         int | None,
         Option(metavar="N", help="Keep N labels a class in each source; use the rest unlabelled."),
     ] = None,
-    task: Annotated[str | None, Option(metavar="classify", help="What the model does.")] = None,
+    task: Annotated[
+        str | None, Option(metavar="classify|reid", help="Name classes, or match identities.")
+    ] = None,
     steps: Annotated[int | None, Option(metavar="N", help="How many updates.")] = None,
     batch_size: Annotated[
         int | None, Option(metavar="N", help="Labelled images an update, in each process.")
@@ -143,12 +145,15 @@ def train(
             devices=devices,
             budget=budget,
             recipe=recipe,
-            settings=dict(map(_parse_setting, settings or [])),
+            settings=dict(map(parse_setting, settings or [])),
         )
 
 
 def resume(run: RunFolder) -> None:
     """Go on with a run after an interruption."""
+    if rl_commands.holds_agent(run):
+        rl_commands.resume(run)
+        return
     with _finishing(run):
         afield.resume(run)
 
@@ -167,20 +172,6 @@ def methods() -> None:
     )
     print("\nJoin methods with +, as in --method fixmatch+mixstyle.")
     print(f"Recipes: {', '.join(built_in_recipes())}.")
-
-
-def _parse_setting(text: str) -> tuple[str, object]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise UserError(f"--set takes section.key=value, not '{text}'.")
-    if value.lstrip().startswith(("[", '"')):
-        with contextlib.suppress(tomllib.TOMLDecodeError):
-            return name, tomllib.loads(f"value = {value}")["value"]
-    # Text is left for the setting's own type to read, so that a class named 007 keeps its zeros.
-    listed = "," in value or value.startswith("[")
-    return name, [
-        part.strip() for part in value.strip("[]").split(",")
-    ] if listed else value.strip()
 
 
 @contextlib.contextmanager

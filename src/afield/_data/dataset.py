@@ -34,10 +34,12 @@ class Dataset(NamedTuple):
     test: list[Item]
     skipped: dict[str, str]  # path -> why it is unreadable
     notes: list[str]
+    gallery: list[Item] = []  # in re-identification, whose queries are the test
 
     def items(self) -> Iterator[Item]:
         for group in (self.train, self.target, self.unlabeled, self.validation, self.test):
             yield from group
+        yield from self.gallery
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **self._asdict()})

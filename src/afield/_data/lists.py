@@ -93,7 +93,10 @@ def _table_rows(file: Path, text: str, skip: int, delimiter: str, domain: str) -
             named = dict(zip(header, cells, strict=False))
             if not named.get("path"):
                 raise at_line("the path is empty. Fill it in or remove the row")
-            label, own = named.get("label"), as_text(named.get("domain") or domain)
+            label, own = (
+                named.get("label"),
+                as_text(named.get("domain") or named.get("camera") or domain),
+            )
             yield Record(
                 named["path"],
                 as_text(label) if label else None,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from pydantic import Field
@@ -37,10 +37,12 @@ class Roles:
     test: list[Record]
     layouts: dict[str, str]
     notes: list[str]
+    gallery: list[Record] = field(default_factory=list)  # in re-ID, whose queries are the test
+    identities: bool = False
 
     def paths(self) -> list[str]:
         """Each file once, with those that training reads most often first."""
-        groups = (self.sources, self.target, self.unlabeled, self.test)
+        groups = (self.sources, self.target, self.unlabeled, self.test, self.gallery)
         return list(dict.fromkeys(record.path for group in groups for record in group))
 
 
@@ -99,7 +101,7 @@ def read_roles(config: DataConfig) -> Roles:
 
     records = _records(sources)
     labelled = [record for record in records if record.label is not None]
-    kept = _only_classes(labelled, config.classes, "--classes")
+    kept = only_classes(labelled, config.classes, "--classes")
     own_test = [record for record in kept if record.split == "test"]
     if own_test:
         use = "are left out" if test else "score the finished model"
@@ -108,9 +110,8 @@ def read_roles(config: DataConfig) -> Roles:
         sources=[record for record in kept if record.split != "test"],
         unlabeled=[r._replace(label=None) for r in _records(unlabeled)]
         + [r for r in records if r.label is None and r.split != "test"],
-        target=_only_classes(_records(target), config.target_classes, "data.target_classes"),
-        test=_only_classes(_records(test), config.target_classes, "data.target_classes")
-        or own_test,
+        target=only_classes(_records(target), config.target_classes, "data.target_classes"),
+        test=only_classes(_records(test), config.target_classes, "data.target_classes") or own_test,
         layouts={reading.path: reading.layout for reading in readings},
         notes=notes,
     )
@@ -162,7 +163,7 @@ def _read_target(path: str, config: DataConfig, known: set[str]) -> Reading:
     return reading
 
 
-def _only_classes(records: list[Record], wanted: list[str], option: str) -> list[Record]:
+def only_classes(records: list[Record], wanted: list[str], option: str) -> list[Record]:
     if not wanted or not records:
         return records
     present = {class_key(r.label): r.label for r in records if r.label is not None}

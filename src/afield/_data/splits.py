@@ -55,8 +55,10 @@ def make_dataset(
         test=items(roles.test),
         skipped=dict(unreadable),
         notes=notes,
+        gallery=items(roles.gallery),
     )
-    notes += [*class_gaps(train + validation), *_copies(dataset)]
+    # No camera is expected to see every identity.
+    notes += [*([] if roles.identities else class_gaps(train + validation)), *_copies(dataset)]
     return dataset
 
 
@@ -90,6 +92,7 @@ def _refuse_past_share(roles: Roles, unreadable: Mapping[str, str], share: float
         "target": roles.target,
         "unlabelled": roles.unlabeled,
         "test": roles.test,
+        "gallery": roles.gallery,
     }
     for role, records in groups.items():
         bad = [record.path for record in records if record.path in unreadable]

@@ -13,7 +13,7 @@ from afield._console import log, print_table, printable
 from afield._demo.images import SOURCES, UNSEEN, write_domains
 from afield._errors import UserError
 from afield._files import explaining_write_errors
-from afield._predict import load
+from afield._predict.loading import load
 
 _METHODS = ("erm", "mixstyle")
 _STEPS = 600
@@ -51,6 +51,7 @@ def run_demo(folder: Path | None) -> None:
     )
     command = shlex.join(["afield", "predict", str(folder / _METHODS[-1]), str(data / UNSEEN)])
     print(printable(f"\nThe domains and predictions are drawn in {picture}\nTry: {command}"))
+    print(printable(f"Open the report: {folder / _METHODS[-1] / 'report.html'}"))
 
 
 def _first_free_folder() -> Path:

@@ -41,6 +41,7 @@ class FeatureStore:
             digest_of_tensors(backbone.state_dict()),
             hardware.device.type,
             hardware.precision,
+            *["last stride 1"] * (backbone.last_stride == 1),
         )
         self._folder = (
             cache_folder() / "features" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]

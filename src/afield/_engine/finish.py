@@ -88,8 +88,7 @@ def _card(scorer: Scorer, dataset: Dataset, logits: Tensor, open_set: OpenSetCon
 
 
 def _sample(dataset: Dataset, items: list[Item], logits: Tensor, features: Tensor) -> Sample:
-    domains = torch.tensor([dataset.domains.index(item.domain) for item in items])
-    return Sample(logits, features, label_indices(items, dataset.classes), domains)
+    return Sample(logits, features, label_indices(items, dataset.classes))
 
 
 def _ask_for_labels(path: Path, items: list[Item]) -> None:

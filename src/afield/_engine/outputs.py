@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from afield._data.dataset import Dataset
+from afield._data.dataset import Dataset, Item
 from afield._files import damaged
 from afield._model.tensor_file import read_tensors, write_tensors
 
@@ -54,3 +54,18 @@ def read_outputs(path: Path, dataset: Dataset, labels: int) -> dict[str, Outputs
             raise damaged(path, "it does not fit the run's images and classes")
         by_role[role] = outputs
     return by_role
+
+
+def write_matches(path: Path, matches: dict[int, Tensor]) -> None:
+    """For a few rows of the queries, the rows of their best matches in the gallery."""
+    write_tensors(path, {f"query/{row}": found for row, found in matches.items()}, FORMAT)
+
+
+def read_matches(path: Path, dataset: Dataset) -> list[tuple[Item, list[Item]]]:
+    try:
+        return [
+            (dataset.test[int(name.removeprefix("query/"))], [dataset.gallery[r] for r in rows])
+            for name, rows in read_tensors(path, FORMAT)[0].items()
+        ]
+    except (IndexError, TypeError, ValueError):
+        raise damaged(path, "it does not fit the run's images") from None

@@ -28,14 +28,25 @@ def picture_file(folder: Path, method: str) -> Path:
     return folder / f"{method}.png"
 
 
-def check_free(folder: Path) -> None:
+def check_free(folder: Path, also: tuple[str, ...] = ()) -> None:
     """Refuse a folder where a new run would overwrite anything."""
     if (folder / CONFIG).exists() and (folder / IMAGES).exists():
         raise UserError(
             f"{folder} already holds a run. Go on with it by 'afield resume {folder}', or choose"
             " another --out."
         )
-    for name in (CONFIG, HISTORY, CHECKPOINT, METRICS, CARD, WEIGHTS, IMAGES, OUTPUTS, REPORT):
+    for name in (
+        CONFIG,
+        HISTORY,
+        CHECKPOINT,
+        METRICS,
+        CARD,
+        WEIGHTS,
+        IMAGES,
+        OUTPUTS,
+        REPORT,
+        *also,
+    ):
         if os.path.lexists(folder / name):
             raise UserError(
                 f"{folder} already holds {name}, which a run would overwrite. Choose another --out;"

@@ -1,6 +1,6 @@
 """A run's network on whole sets of its images, shared out over the ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -36,7 +36,10 @@ class Scorer:
     ranks: Ranks
 
     def logits(self, items: Sequence[Item]) -> Tensor:
-        return self.outputs(items, [])[0]
+        return self._run(items, self._logits)
+
+    def embeddings(self, items: Sequence[Item]) -> Tensor:
+        return self._run(items, self.network.embedding)
 
     def loss(self, items: Sequence[Item], classes: Sequence[str]) -> float:
         return float(functional.cross_entropy(self.logits(items), label_indices(items, classes)))
@@ -46,24 +49,27 @@ class Scorer:
         outputs = self.network.architecture.outputs
         rest = sorted(set(range(len(items))) - set(rows))
         logits = torch.empty(len(items), outputs)
-        both = self._run([items[row] for row in rows], outputs + self.network.architecture.width)
-        logits[rows], logits[rest] = both[:, :outputs], self._run([items[r] for r in rest], outputs)
+        both = self._run([items[r] for r in rows], lambda x: torch.cat([self._logits(x), x], 1))
+        logits[rows], logits[rest] = both[:, :outputs], self.logits([items[r] for r in rest])
         return logits, both[:, outputs:]
 
+    def _logits(self, embedded: Tensor) -> Tensor:
+        return self.network.classify(embedded)[1]
+
     @torch.no_grad()
-    def _run(self, items: Sequence[Item], columns: int) -> Tensor:
-        """The first columns of the logits followed by the features."""
+    def _run(self, items: Sequence[Item], answer: Callable[[Tensor], Tensor]) -> Tensor:
+        """What `answer` makes of the backbone's features."""
         network, training = self.network, self.network.training
         embed = Embedder(network.eval().backbone, self.hardware)
 
         def run(part: Sequence[Item]) -> Tensor:
-            rows = [torch.empty(0, columns)]
+            blank = torch.zeros(1, network.architecture.width, device=self.hardware.device)
+            rows = [answer(blank)[:0].cpu()]  # so that no items still give the right shape
             with progress("Scoring", len(part)) as advance:
                 for chunk in chunks(part, 4 * BATCH):
                     stored = self.store.fetch(chunk).to(self.hardware.device)
                     embedded = embed(stored) if stored.dtype == torch.uint8 else stored
-                    both = torch.cat([network.classify(embedded)[1], embedded], 1)
-                    rows.append(both[:, :columns].to("cpu", copy=True))
+                    rows.append(answer(embedded).cpu())
                     advance(len(chunk))
             return torch.cat(rows)
 

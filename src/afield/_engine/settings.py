@@ -11,7 +11,7 @@ from afield._section import Section
 
 class TrainConfig(Section):
     method: str = "auto"
-    task: Literal["classify"] = "classify"
+    task: Literal["classify", "reid"] = "classify"
     steps: int = Field(500, ge=1, le=10**9)
     batch_size: int = Field(32, ge=2, le=65536)  # labelled rows, in each process
     seed: int = Field(0, ge=0, lt=2**63)

@@ -98,13 +98,12 @@ def look_up(spec: str, known: Methods) -> dict[str, type[Method]]:
         if name == AUTO:
             raise UserError("auto chooses the methods itself. Give it alone, or name them all.")
         if name not in known:
-            raise UserError(
-                f"There is no method '{name}'. {suggest(name, [AUTO, ERM, *known])} See: afield methods"
-            )
+            hint = suggest(name, [AUTO, ERM, *known])
+            raise UserError(f"There is no method '{name}'. {hint} See: afield methods")
         if names.count(name) > 1:
             raise UserError(f"The method '{name}' is listed twice. List it once.")
         if known[name].needs.stands_alone and len(names) > 1:
-            raise UserError(f"{name} does no training, so it cannot combine. Give it alone.")
+            raise UserError(f"{name} does no training, so it cannot combine.")
     for need, what in (
         ("restyles", "restyle the backbone's features"),
         ("replaces_task_loss", "replace the classification loss"),

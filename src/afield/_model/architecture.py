@@ -17,6 +17,7 @@ class ModelConfig(Section):
     weights: str | None = None  # a local file, in place of a download
     freeze: bool = False
     image_size: tuple[Side, Side] | None = None  # the backbone's own if unset
+    last_stride: int = Field(2, ge=1, le=2)  # 1 keeps the last stage's maps twice as large
     normalize: bool = False  # give every row of the backbone's features the same length
     neck: list[Width] = Field([], max_length=16)  # layers before the features that methods see
     head: list[Width] = Field([], max_length=16)  # hidden layers of the classifier
@@ -45,6 +46,7 @@ class BackboneSpec(Section):
 class Architecture(Section):
     backbone: BackboneSpec
     width: Width
+    last_stride: int = Field(2, ge=1, le=2)
     normalize: bool = False
     neck: list[Width] = Field(max_length=16)
     head: list[Width] = Field(max_length=16)

@@ -21,6 +21,7 @@ class Backbone(nn.Module):
 
     mean: Tensor
     deviation: Tensor
+    last_stride = 2
 
     def __init__(
         self, encoder: nn.Module, spec: BackboneSpec, preprocessing: Preprocessing
@@ -52,6 +53,24 @@ class Backbone(nn.Module):
             self.train(training)
         return features
 
+    def drop_last_stride(self) -> None:
+        """Stop the last stage from halving its maps. Only a strided convolution is changed."""
+        sides: dict[nn.Module, int] = {}
+        hooks = [
+            layer.register_forward_hook(lambda own, _, maps: sides.update({own: maps.shape[2]}))
+            for layer in self.modules()
+            if getattr(layer, "stride", None) in (2, (2, 2)) and not list(layer.children())
+        ]
+        with torch.no_grad():
+            self.dry_pass()
+        for hook in hooks:
+            hook.remove()
+        last = [layer for layer, side in sides.items() if side == min(sides.values())]
+        if all(isinstance(layer, nn.Conv2d) for layer in last):
+            for layer in last:
+                layer.stride = (1, 1)  # type: ignore[assignment]
+        self.last_stride = 1
+
 
 def load_backbone(config: ModelConfig) -> Backbone:
     name = config.backbone
@@ -71,7 +90,10 @@ def load_backbone(config: ModelConfig) -> Backbone:
             "--backbone, or a weights file with --set model.weights=FILE, or pass "
             "--no-pretrained to start from random weights."
         ) from None
-    return Backbone(encoder, spec, preprocessing)
+    backbone = Backbone(encoder, spec, preprocessing)
+    if config.last_stride == 1:
+        backbone.drop_last_stride()
+    return backbone
 
 
 def rebuild_backbone(spec: BackboneSpec, preprocessing: Preprocessing) -> Backbone:
@@ -104,6 +126,11 @@ def _load(
         if name == "alexnet" and config.pretrained and state is None:
             log.info("Fetching AlexNet's weights from download.pytorch.org.")
             state = builtin.download_alexnet()
+        if name == "osnet" and config.pretrained and state is None:
+            raise UserError(
+                "OSNet's pretrained weights cannot be downloaded by name. Give a file with --set"
+                " model.weights=FILE, or pass --no-pretrained to start from random weights."
+            )
         if state is not None:
             _fill(encoder, state, config)
     elif "/" in name or os.path.isdir(name):

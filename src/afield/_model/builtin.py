@@ -6,9 +6,11 @@ from torch import nn
 
 from afield._data.decode import Size
 from afield._model.architecture import Preprocessing
+from afield._model.osnet import OSNet
 
 PREPROCESSING = {
     "alexnet": Preprocessing(size=(224, 224)),
+    "osnet": Preprocessing(size=(256, 128)),
     "digits": Preprocessing(size=(28, 28), mean=(0.5, 0.5, 0.5), deviation=(0.5, 0.5, 0.5)),
 }
 DIGITS_WIDTH = 100
@@ -42,6 +44,8 @@ class DigitsEncoder(nn.Sequential):
 def build(name: str, size: Size) -> nn.Module:
     if name == "digits":
         return DigitsEncoder(size)
+    if name == "osnet":
+        return OSNet()
     from torchvision.models import alexnet
 
     network: nn.Module = alexnet(weights=None)

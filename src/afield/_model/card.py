@@ -29,7 +29,7 @@ class UnknownRule(Section):
 
 class Card(Section):
     format: int = FORMAT
-    task: Literal["classify"] = "classify"
+    task: Literal["classify", "reid"] = "classify"
     classes: list[str]
     architecture: Architecture
     preprocessing: Preprocessing
@@ -91,6 +91,8 @@ def load_network(folder: Path, card: Card) -> Network:
     try:
         with torch.random.fork_rng(devices=[]):
             backbone = rebuild_backbone(card.architecture.backbone, card.preprocessing)
+        if card.architecture.last_stride == 1:
+            backbone.drop_last_stride()
         # With no memory behind them, so that a card cannot ask for more than its weights hold.
         with torch.device("meta"):
             network = Network(backbone, card.architecture)

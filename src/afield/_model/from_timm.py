@@ -29,11 +29,11 @@ def load(
 def _config(name: str) -> Any:
     # A prefix such as "hf-hub:" would make timm fetch a model that a stranger's file names.
     if ":" in name or not timm.is_model(name):
-        hint = suggest(name, [*timm.list_models(), "alexnet", "digits"])
+        hint = suggest(name, [*timm.list_models(), "alexnet", "digits", "osnet"])
         hint = hint if hint.startswith("Did") else ""
         raise UserError(
             f"There is no backbone '{name}'. Give a timm name, a Hugging Face id such as "
-            f"microsoft/resnet-18, a local folder, alexnet or digits. {hint}".rstrip()
+            f"microsoft/resnet-18, a local folder, alexnet, digits or osnet. {hint}".rstrip()
         )
     try:
         return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()

@@ -45,3 +45,7 @@ class Network(nn.Module):
             embedded = functional.normalize(embedded) * self.architecture.width**0.5
         features = self.neck(embedded)
         return features, self.head(features)
+
+    def embedding(self, embedded: Tensor) -> Tensor:
+        """The features at unit length, for matching by cosine."""
+        return functional.normalize(self.classify(embedded)[0])

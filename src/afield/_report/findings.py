@@ -1,28 +1,20 @@
 """What a classifier's report says, worked out from the run's files."""
 
-import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from afield._data.dataset import Dataset, Item
 from afield._data.records import class_key
 from afield._engine.outputs import Outputs
-from afield._engine.scorer import random_rows
 from afield._model.card import UNKNOWN, Card
 from afield._report import charts
-from afield._report.pictures import thumbnails
+from afield._report.pictures import Tile, tiles
 
-_A_SHEET, _MOST_SHEETS, _LEAST_SURE = 16, 16, 24
+_A_GROUP, _LEAST_SURE = 8, 24
 _MOST_CONFUSED, _MOST_IN_MATRIX, _MOST_GROUPS, _FEWEST_TO_MAP = 10, 40, 6, 8
-
-
-class Tile(NamedTuple):
-    address: str | None
-    name: str
-    caption: str
 
 
 class Findings:
@@ -31,19 +23,6 @@ class Findings:
         self._outputs = {role: own for role, own in outputs.items() if len(own.predicted)}
         self._index_of = {class_key(name): index for index, name in enumerate(card.classes)}
         self.away = next((role for role in ("target", "test") if role in self._outputs), None)
-
-    def sheets(self) -> list[tuple[str, int, list[Tile]]]:
-        """A title, a count and a random few images for each domain."""
-        data, groups = self._dataset, defaultdict(list)
-        roles = {"target": data.target, "test": data.test, "source": data.train + data.validation}
-        for role, items in roles.items():
-            for item in items:
-                groups[f"{item.domain} ({role})"].append(item)
-        sheets = []
-        for title, items in list(groups.items())[:_MOST_SHEETS]:
-            shown = [items[row] for row in random_rows(items, _A_SHEET)]
-            sheets.append((title, len(items), self._tiles(shown, [i.label or "" for i in shown])))
-        return sorted(sheets, key=lambda sheet: not sheet[0].endswith("(source)"))
 
     def confusion(self, role: str) -> dict[str, Any]:
         pairs = Counter((truth, guess) for truth, guess, _ in self._scored(role))
@@ -108,7 +87,7 @@ class Findings:
         distances = KMeans(count, n_init=4, random_state=0).fit_transform(features)
         order, groups = distances.min(1).argsort(), []
         for group, size in Counter(distances.argmin(1).tolist()).most_common():
-            typical = rows[order][distances.argmin(1)[order] == group][: _A_SHEET // 2]
+            typical = rows[order][distances.argmin(1)[order] == group][:_A_GROUP]
             shown = [items[row] for row in typical]
             groups.append((size / len(rows), self._tiles(shown, [""] * len(shown))))
         return groups
@@ -131,6 +110,4 @@ class Findings:
         return [row for row in scored if row[0] < len(self._labels)]
 
     def _tiles(self, items: Sequence[Item], captions: Sequence[str]) -> list[Tile]:
-        addresses = thumbnails(items, self._card.preprocessing.size)
-        names = [os.path.basename(item.path) for item in items]
-        return list(map(Tile, addresses, names, captions))
+        return tiles(items, captions, self._card.preprocessing.size)

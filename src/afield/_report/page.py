@@ -10,13 +10,13 @@ import jinja2
 from afield._data.dataset import load_dataset
 from afield._engine import run_folder
 from afield._engine.history import read_history
-from afield._engine.outputs import read_outputs
+from afield._engine.outputs import read_matches, read_outputs
 from afield._errors import UserError
 from afield._files import damaged, read_text, write_atomically
 from afield._model.card import load_card
 from afield._report import charts
 from afield._report.findings import Findings
-from afield._report.pictures import data_address
+from afield._report.pictures import data_address, match_strip, sheets
 
 
 def report(run: str | os.PathLike[str]) -> Path:
@@ -29,7 +29,12 @@ def report(run: str | os.PathLike[str]) -> Path:
             "run; afield resume finishes one."
         )
     dataset = load_dataset(folder / run_folder.IMAGES)
-    outputs = read_outputs(folder / run_folder.OUTPUTS, dataset, len(card.labels))
+    outputs, size = folder / run_folder.OUTPUTS, card.preprocessing.size
+    findings: object
+    if card.task == "reid":
+        findings = [match_strip(*found, size) for found in read_matches(outputs, dataset)]
+    else:
+        findings = Findings(card, dataset, read_outputs(outputs, dataset, len(card.labels)))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("afield._report"),
         autoescape=True,
@@ -39,17 +44,17 @@ def report(run: str | os.PathLike[str]) -> Path:
     templates.filters["percent"] = _percent
     try:
         config = tomllib.loads(read_text(folder / run_folder.CONFIG, most_bytes=1 << 20))
-        page = templates.get_template("report.html").render(
+        page = templates.get_template(f"{card.task}.html").render(
             name=folder.resolve().name,
             run=shlex.quote(str(folder)),
             card=card,
             config=config,
             dataset=dataset,
             metrics=run_folder.read_metrics(folder),
-            findings=Findings(card, dataset, outputs),
+            findings=findings,
+            sheets=sheets(dataset, size),
             curves=charts.curves(read_history(folder / run_folder.HISTORY)),
             pictures=_method_pictures(folder, config["train"]["method"]),
-            colour=charts.colour,
         )
     except (jinja2.UndefinedError, KeyError, TypeError, ValueError) as error:
         raise damaged(folder, error) from None

@@ -1,0 +1,28 @@
+"""Time and memory of scoring a test set of Market-1501's size: python benchmarks/matching.py"""
+
+import resource
+import time
+
+import torch
+from scale import hardware
+
+from afield._data.records import Record
+from afield._tasks.reid import score_matches
+
+IDENTITIES, CAMERAS, WIDTH = 750, 6, 512
+
+
+def random_images(name, count):
+    """Embeddings that say nothing, which is the slowest case."""
+    labels, cameras = (torch.randint(n, (count,)).tolist() for n in (IDENTITIES, CAMERAS))
+    rows = [Record(f"{name}{n}", str(labels[n]), str(cameras[n])) for n in range(count)]
+    return rows, torch.nn.functional.normalize(torch.randn(count, WIDTH))
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    queries, gallery = random_images("query", 3368), random_images("gallery", 15913)
+    began = time.perf_counter()
+    score_matches(*queries, *gallery)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{hardware()}\n{time.perf_counter() - began:.1f} s, {peak:.2f} GB in all")

@@ -1,0 +1,76 @@
+"""A model that finds the same identity in a gallery."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from afield._console import log, progress
+from afield._data.decode import Unreadable
+from afield._data.identities import read_gallery, read_test_set
+from afield._data.records import Record
+from afield._errors import UserError
+from afield._predict.model import Model, Prediction, Source
+from afield._tasks.reid import score_matches
+
+MATCHES = 5
+
+
+class Matcher(Model):
+    def _stream(
+        self, sources: Iterable[Source], gallery: str | None = None, root: str | None = None
+    ) -> Iterator[Prediction]:
+        if not gallery:
+            raise UserError(
+                "This model matches identities. Name the known ones with --gallery PATH."
+            )
+        known, embeddings = self._embed_all(read_gallery(gallery, root), {})
+
+        def nearest(embedded: Tensor) -> Iterable[tuple[list[float], list[int]]]:
+            similarities = self._network.embedding(embedded).cpu() @ embeddings.T
+            values, rows = similarities.topk(min(MATCHES, len(known)))
+            return zip(values.tolist(), rows.tolist(), strict=True)
+
+        def prediction(path: str | None, values: list[float], rows: list[int]) -> Prediction:
+            best, paths = known[rows[0]], [known[row].path for row in rows]
+            label = best.label or os.path.basename(best.path)
+            matches = tuple(zip(paths, values, strict=True))
+            return Prediction(path, label, min(max(values[0], 0.0), 1.0), None, matches)
+
+        return (
+            Prediction(path, None, None, str(answer))
+            if isinstance(answer, Unreadable)
+            else prediction(path, *answer)
+            for path, answer in self._each(sources, nearest)
+        )
+
+    def _evaluate(self, path: str, root: str | None) -> dict[str, Any]:
+        skipped: dict[str, str] = {}
+        queries, gallery = (self._embed_all(part, skipped) for part in read_test_set(path, root))
+        scores = score_matches(*queries, *gallery)
+        if not scores["queries"]:
+            raise UserError(
+                f"No query in {path} has a match in the gallery from another camera. Each identity"
+                " needs two images or more."
+            )
+        return {**scores, "skipped": skipped}
+
+    def _embed_all(
+        self, records: list[Record], skipped: dict[str, str]
+    ) -> tuple[list[Record], Tensor]:
+        kept, rows = [], []
+        results = self._each((record.path for record in records), self._network.embedding)
+        with progress("Embedding", len(records)) as advance:
+            for record, (_, row) in zip(records, results, strict=True):
+                if isinstance(row, Unreadable):
+                    skipped[record.path] = str(row)
+                    log.warning(f"Skipping {record.path}: {row}.")
+                else:
+                    kept.append(record)
+                    rows.append(row)
+                advance()
+        if not kept:
+            raise UserError("None of the queries or of the gallery's images can be read.")
+        return kept, torch.stack(rows).cpu()

@@ -1,0 +1,122 @@
+"""What every saved model can do."""
+
+import abc
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from afield._console import log
+from afield._data.decode import Unreadable, decode
+from afield._data.parallel import attempt_each, chunks
+from afield._data.reading import read_path
+from afield._errors import UserError
+from afield._model.card import Card, load_network
+from afield._model.hardware import choose_hardware
+from afield._model.inference import BATCH, Embedder
+
+StrPath = str | os.PathLike[str]
+Images = StrPath | Image.Image | Iterable[StrPath | Image.Image]
+Source = str | Image.Image
+_Answer = TypeVar("_Answer")
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`path` is None for a PIL image. An unreadable image has no label, and `error` says why.
+
+    In re-identification, `matches` holds the nearest gallery images as (path, similarity).
+    """
+
+    path: str | None
+    label: str | None
+    confidence: float | None
+    error: str | None = None
+    matches: tuple[tuple[str, float], ...] = ()
+
+
+class Model(abc.ABC):
+    """A trained model. Get one from `afield.load`."""
+
+    def __init__(self, folder: Path, card: Card, device: str, precision: str | None) -> None:
+        self._card = card
+        # Unless told otherwise, as it was trained, where the hardware can.
+        hardware = choose_hardware(
+            device, precision or ("auto" if card.precision == "bf16" else "fp32")
+        )
+        self._network = hardware.place(load_network(folder, card))
+        self._embed = Embedder(self._network.backbone, hardware)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._card.classes)
+
+    def predict(
+        self, images: Images, *, root: StrPath | None = None, gallery: StrPath | None = None
+    ) -> list[Prediction]:
+        """One for each image, in order. Takes PIL images, and paths of images, folders or lists.
+
+        A re-identification model needs the `gallery` to match them against.
+        """
+        return list(self._stream(self._expand(images, root), _text(gallery), _text(root)))
+
+    def evaluate(self, path: StrPath, *, root: StrPath | None = None) -> dict[str, Any]:
+        """The scores on labelled images, as `afield evaluate --json` prints them."""
+        return self._evaluate(os.fspath(path), _text(root))
+
+    def embed(self, images: Images, *, root: StrPath | None = None) -> NDArray[np.float32]:
+        """A row of unit length for each image. The product of two rows is their similarity."""
+        rows = [np.empty((0, self._network.width), np.float32)]
+        for path, row in self._each(self._expand(images, root), self._network.embedding):
+            if isinstance(row, Unreadable):
+                raise UserError(f"Cannot read {path or 'an image'}: {row}.")
+            rows.append(row[None].cpu().numpy())
+        return np.concatenate(rows)
+
+    @abc.abstractmethod
+    def _stream(
+        self, sources: Iterable[Source], gallery: str | None = None, root: str | None = None
+    ) -> Iterator[Prediction]: ...
+
+    @abc.abstractmethod
+    def _evaluate(self, path: str, root: str | None) -> dict[str, Any]: ...
+
+    def _expand(self, images: Images, root: StrPath | None) -> list[Source]:
+        sources: list[Source] = []
+        for entry in [images] if isinstance(images, str | os.PathLike | Image.Image) else images:
+            if isinstance(entry, Image.Image):
+                sources.append(entry)
+            elif isinstance(entry, str | os.PathLike):
+                reading = read_path(os.fspath(entry), root=_text(root), labels=False)
+                for note in reading.notes:
+                    log.warning(note)
+                sources += [record.path for record in reading.records]
+            else:
+                raise UserError(f"predict takes paths and PIL images, not {type(entry).__name__}.")
+        return sources
+
+    def _each(
+        self, sources: Iterable[Source], answer: Callable[[Tensor], Iterable[_Answer]]
+    ) -> Iterator[tuple[str | None, _Answer | Unreadable]]:
+        """Each image's path, and its part of what `answer` makes of the backbone's features."""
+        sources, size = list(sources), self._card.preprocessing.size
+        decoded = attempt_each(lambda source: decode(source, size), sources)
+        for chunk in chunks(zip(sources, decoded, strict=True), BATCH):
+            answers: Iterator[_Answer] = iter(())
+            if good := [pixels for _, pixels in chunk if not isinstance(pixels, Unreadable)]:
+                batch = torch.from_numpy(np.stack(good)).permute(0, 3, 1, 2)
+                answers = iter(answer(self._embed(batch)))
+            for source, pixels in chunk:
+                path = source if isinstance(source, str) else None
+                yield path, pixels if isinstance(pixels, Unreadable) else next(answers)
+
+
+def _text(path: StrPath | None) -> str | None:
+    return os.fspath(path) if path else None

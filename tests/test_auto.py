@@ -1,0 +1,159 @@
+import shutil
+import tomllib
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import afield
+from afield._auto import candidates, trials
+from afield._engine.settings import AutoConfig
+from support import CLASSES, weights, write_domain, write_domains
+
+
+@pytest.fixture(scope="module")
+def backbone(tmp_path_factory):
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.ResNetConfig(
+        embedding_size=16, hidden_sizes=[16, 32], depths=[1, 1], layer_type="basic"
+    )
+    folder = tmp_path_factory.mktemp("backbone")
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text('{"size": 32}')
+    return str(folder)
+
+
+@pytest.fixture(autouse=True)
+def _small_default_backbone(backbone, monkeypatch):
+    monkeypatch.setattr(candidates, "PHOTO_BACKBONE", backbone)
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    return write_domains(tmp_path_factory.mktemp("photos"), side=64)
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Gives each trial the next of these scores. Returns the configs that were tried."""
+
+    def script(*scores):
+        tried, left = [], iter(scores)
+
+        def hits(self, config, hardware, ranks):
+            tried.append(config)
+            return [torch.arange(1000) < 1000 * next(left)]
+
+        monkeypatch.setattr(trials.Trials, "hits", hits)
+        return tried
+
+    return script
+
+
+def planned(run):
+    return tomllib.loads((run.path / "config.toml").read_text())
+
+
+def test_the_plan_is_recorded_repeats_and_ignores_target_labels(photos, backbone, tmp_path):
+    run = afield.train(photos, target=photos / "night", out=tmp_path / "a")
+    config = planned(run)
+    assert config["train"]["method"] != "auto"
+    assert config["model"]["backbone"] == backbone
+    assert "each source held out in turn" in " ".join(config["auto"]["reasons"])
+    assert run.metrics["accuracy"] > 0.8
+    assert weights(afield.train(recipe=run.path / "config.toml", out=tmp_path / "b")) == weights(
+        run
+    )
+
+    (flat := tmp_path / "flat").mkdir()
+    for image in photos.glob("night/*/*.png"):
+        shutil.copy(image, flat)
+    blind = afield.train([photos / "day", photos / "dusk"], target=flat, out=tmp_path / "c")
+    assert weights(blind) == weights(run)
+    assert blind.metrics["estimate"] == run.metrics["estimate"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "method", "frozen"),
+    [
+        ((0.995,), "lda", True),
+        ((0.8, 0.805, 0.7, 0.7), "lda", True),
+        ((0.8, 0.9, 0.905, 0.7), "erm", True),
+        ((0.8, 0.7, 0.85, 0.9), "mixstyle", False),
+    ],
+)
+def test_a_costlier_plan_needs_a_clear_gain(photos, tmp_path, scripted, scores, method, frozen):
+    tried = scripted(*scores)
+    config = planned(afield.train(photos, out=tmp_path / "run", steps=3))
+    assert (config["train"]["method"], config["model"]["freeze"]) == (method, frozen)
+    assert len(tried) == len(scores)
+    assert (config["train"]["average"] == "ema") != frozen
+
+
+def test_what_does_not_fit_the_budget_is_not_tried(photos, tmp_path, scripted):
+    tried = scripted(0.5)
+    reasons = planned(afield.train(photos, out=tmp_path / "run", budget="1s"))["auto"]["reasons"]
+    assert tried == []
+    assert any("Not tried" in reason and "--budget" in reason for reason in reasons)
+
+
+@pytest.mark.parametrize(
+    ("options", "table", "expected"),
+    [
+        ({"image_size": 24}, "model", {"image_size": [24, 24], "freeze": True}),
+        ({"freeze": False}, "model", {"freeze": False}),
+        ({"lr": 0.005}, "optimizer", {"lr": 0.005, "head_first": 0.2}),
+        ({"backbone": "digits"}, "model", {"backbone": "digits", "freeze": False}),
+        ({"pretrained": False, "backbone": "test_resnet"}, "model", {"freeze": False}),
+        ({"batch_size": 6}, "train", {"batch_size": 6, "steps": 2}),
+    ],
+)
+def test_the_users_options_win(photos, tmp_path, scripted, options, table, expected):
+    scripted(1)
+    config = planned(afield.train(photos, out=tmp_path / "run", steps=2, **options))
+    assert {key: config[table][key] for key in expected} == expected
+
+
+def test_an_open_set_target_gets_the_training_free_head(photos, tmp_path):
+    target = write_domain(tmp_path / "day", [*CLASSES, "slant"], count=20, side=64)
+    run = afield.train(photos / "day", target=target, open_set=True, out=tmp_path / "run")
+    assert run.metrics["method"] == "prototypes"
+    assert run.metrics["hos"] > 0.8
+
+
+def test_tiny_images_get_a_small_network_that_adapts(domains, tmp_path, scripted):
+    scripted(0.97)
+    config = planned(
+        afield.train(domains / "day", target=domains / "night", out=tmp_path / "a", steps=2)
+    )
+    assert (config["model"]["backbone"], config["train"]["method"]) == ("digits", "dann")
+
+
+def test_tiny_images_keep_their_colours_where_those_are_the_classes(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    for label, colour in {"red": (200, 55, 55), "cyan": (55, 200, 200)}.items():
+        (tmp_path / "data" / label).mkdir(parents=True)
+        for n in range(150):
+            pixels = (colour + random.integers(-20, 20, (8, 8, 3))).astype(np.uint8)
+            Image.fromarray(pixels).save(tmp_path / "data" / label / f"{n}.png")
+    run = afield.train(tmp_path / "data", out=tmp_path / "run", steps=20, image_size=8)
+    assert planned(run)["augment"]["invert"] == 0
+    assert run.metrics["accuracy"] == 1
+
+
+def test_with_no_download_it_names_the_options(photos, tmp_path, monkeypatch, no_downloads, cli):
+    monkeypatch.setattr(candidates, "PHOTO_BACKBONE", "facebook/dinov2-small")
+    result = cli("train", photos, "--out", tmp_path / "run")
+    assert result.status == 2
+    assert "--no-pretrained" in result.err
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90s", 90), ("10m", 600), ("1h30m", 5400), ("1.5 Hours", 5400)]
+)
+def test_budgets(text, seconds):
+    assert AutoConfig(budget=text).seconds == seconds

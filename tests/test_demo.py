@@ -1,0 +1,20 @@
+import re
+
+import pytest
+
+
+@pytest.mark.report
+def test_the_demo_shows_a_gain_on_the_unseen_domain(tmp_path, cli, no_downloads):
+    result = cli("demo", tmp_path / "demo")
+    assert result.status == 0
+    unseen = {m: float(s) for m, s in re.findall(r"^(\w+) .* ([\d.]+)%$", result.out, re.MULTILINE)}
+    assert unseen["mixstyle"] > unseen["erm"] > 20
+    assert (tmp_path / "demo/demo.png").read_bytes().startswith(b"\x89PNG")
+    assert result.out.rstrip().endswith(str(tmp_path / "demo/mixstyle/report.html"))
+    assert (tmp_path / "demo/mixstyle/report.html").is_file()
+
+
+def test_the_demo_overwrites_nothing(tmp_path, cli):
+    (tmp_path / "mine.txt").write_text("mine")
+    assert cli("demo", tmp_path).status == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
