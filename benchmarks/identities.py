@@ -10,6 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 HEIGHT, WIDTH = 64, 32
+# Few colours, so that identities differ in how they combine them.
+PALETTE = ("#b03030", "#30a040", "#3050b0", "#d0c040", "#303030", "#e0e0e0")
 TRAINING_CAMERAS, TEST_CAMERAS = (1, 2, 3, 4), (5, 6, 7)
 
 
@@ -19,9 +21,9 @@ def photograph(identity, camera, shot):
     moment = np.random.default_rng([2, identity + 1, camera, shot])
 
     def colour(random):
-        return tuple(random.integers(20, 236, 3).tolist())
+        return PALETTE[random.integers(len(PALETTE))]
 
-    image = Image.fromarray(moment.integers(60, 200, (4, 2, 3), np.uint8)).resize((WIDTH, HEIGHT))
+    image = Image.fromarray(moment.integers(0, 256, (8, 4, 3), np.uint8)).resize((WIDTH, HEIGHT))
     pen, (x, y) = ImageDraw.Draw(image), moment.integers(-3, 4, 2) + np.array([WIDTH // 2, 0])
     half, waist = looks.integers(7, 12), y + looks.integers(30, 42)
     pen.ellipse((x - 5, y + 3, x + 5, y + 14), colour(looks))
@@ -43,7 +45,7 @@ def photograph(identity, camera, shot):
     )
 
 
-def write_market(root, training=150, test=60):
+def write_market(root, training=150, test=200):
     def save(folder, identity, camera, shot, suffix=".jpg"):
         number = "-1" if identity < 0 else f"{identity:04}"
         (root / folder).mkdir(parents=True, exist_ok=True)

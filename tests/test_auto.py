@@ -58,12 +58,12 @@ def planned(run):
 
 
 def test_the_plan_is_recorded_repeats_and_ignores_target_labels(photos, backbone, tmp_path):
-    run = afield.train(photos, target=photos / "night", out=tmp_path / "a")
+    run = afield.train(photos, target=photos / "night", out=tmp_path / "a", steps=3)
     config = planned(run)
     assert config["train"]["method"] != "auto"
     assert config["model"]["backbone"] == backbone
     assert "each source held out in turn" in " ".join(config["auto"]["reasons"])
-    assert run.metrics["accuracy"] > 0.8
+    assert run.metrics["validation"]["accuracy"] > 0.8
     assert weights(afield.train(recipe=run.path / "config.toml", out=tmp_path / "b")) == weights(
         run
     )
@@ -71,7 +71,9 @@ def test_the_plan_is_recorded_repeats_and_ignores_target_labels(photos, backbone
     (flat := tmp_path / "flat").mkdir()
     for image in photos.glob("night/*/*.png"):
         shutil.copy(image, flat)
-    blind = afield.train([photos / "day", photos / "dusk"], target=flat, out=tmp_path / "c")
+    blind = afield.train(
+        [photos / "day", photos / "dusk"], target=flat, out=tmp_path / "c", steps=3
+    )
     assert weights(blind) == weights(run)
     assert blind.metrics["estimate"] == run.metrics["estimate"]
 

@@ -22,7 +22,7 @@ from afield._engine.ranks import Ranks, launched
 from afield._errors import UserError, first_few
 from afield._launch import launch
 from afield._methods.base import Method
-from afield._methods.table import TABLE, check_needs, is_auto, known_methods, needs_of
+from afield._methods.table import TABLE, is_auto, known_methods, needs_of
 from afield._model.hardware import Hardware, choose_hardware
 from afield._report.page import report as _write_report
 from afield._session import Session, environment
@@ -246,13 +246,7 @@ def _check_roles(config: Config, roles: Roles) -> None:
         )
     if config.open_set.enabled:
         check_reserved_name(classes)
-    check_needs(
-        config.methods,
-        target=bool(roles.target),
-        unlabeled=bool(roles.unlabeled or config.data.labels_per_class),
-        domains=len({record.domain for record in roles.sources}),
-        frozen=config.model.freeze,
-    )
+    config.check_needs(roles)
 
 
 def _check_dataset(config: Config, dataset: Dataset) -> None:

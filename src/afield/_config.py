@@ -19,7 +19,7 @@ from afield._engine.settings import AutoConfig, OptimizerConfig, TrainConfig
 from afield._errors import UserError, suggest
 from afield._files import check_format, read_text
 from afield._methods.base import Needs
-from afield._methods.table import Methods, is_auto, look_up, needs_of
+from afield._methods.table import Methods, check_needs, is_auto, look_up, needs_of
 from afield._model.architecture import ModelConfig
 from afield._section import Section
 from afield._tasks.classify import OpenSetConfig
@@ -68,6 +68,15 @@ class Config:
 
     def read_roles(self) -> Roles:
         return (read_identity_roles if self.train.task == "reid" else read_roles)(self.data)
+
+    def check_needs(self, roles: Roles) -> None:
+        check_needs(
+            self.methods,
+            target=bool(roles.target),
+            unlabeled=bool(roles.unlabeled or self.data.labels_per_class),
+            domains=len({record.domain for record in roles.sources}),
+            frozen=self.model.freeze,
+        )
 
     def to_toml(self) -> str:
         """Every setting, with paths that hold from any folder."""

@@ -22,7 +22,7 @@ def test_with_no_shrinkage_the_head_is_linear_discriminant_analysis():
     theirs = LinearDiscriminantAnalysis(solver="lsqr").fit(rows, labels).decision_function(rows)
     margins = [(scores - scores[:, :1])[:, 1:] for scores in (ours, theirs)]
     scale = np.linalg.norm(margins[1]) / np.linalg.norm(margins[0])
-    np.testing.assert_allclose(scale * margins[0], margins[1], atol=0.02)
+    np.testing.assert_allclose(scale * margins[0], margins[1], rtol=1e-3)
 
 
 def test_only_mutual_neighbours_are_averaged():

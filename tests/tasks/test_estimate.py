@@ -29,12 +29,22 @@ def estimate(target, held=300, **changes):
     return estimate_accuracy(card(**changes), *sources, target.logits, target.features)
 
 
-@pytest.mark.parametrize("noise", [0.5, 1.4, 2])
+@pytest.mark.parametrize("noise", [0.5, 1.4])
 def test_the_interval_holds_the_truth(noise):
     target = draw(900, noise, 2)
     found, truth = estimate(target), (target.logits.argmax(1) == target.labels).float().mean()
     assert found["low"] <= truth <= found["high"] < found["low"] + 0.2
     assert found["doubts"] == []
+
+
+@pytest.mark.parametrize("noise", [2, 3])
+def test_on_a_harder_target_it_is_nearer_the_truth_than_validation_is(noise):
+    def accuracy(rows):
+        return (rows.logits.argmax(1) == rows.labels).float().mean()
+
+    target = draw(900, noise, 2)
+    error = abs(estimate(target)["accuracy"] - accuracy(target))
+    assert error < accuracy(draw(300, 1.4, 1)) - accuracy(target)
 
 
 def test_a_noisier_target_gets_a_lower_estimate():

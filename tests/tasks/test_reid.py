@@ -77,7 +77,7 @@ def test_scores_equal_a_slow_version(seed):
 
 @pytest.fixture(scope="module")
 def market(tmp_path_factory):
-    return write_market(tmp_path_factory.mktemp("data") / "market", training=60, test=20)
+    return write_market(tmp_path_factory.mktemp("data") / "market", training=60, test=200)
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +90,9 @@ def test_markets_layout(market):
     roles = read_identity_roles(DataConfig(sources=[str(market.parent)]))
     assert {r.label for r in roles.sources} == {str(n) for n in range(1, 61)}
     assert {r.domain for r in roles.sources} == {f"camera {n}" for n in range(1, 5)}
-    assert (len(roles.test), len(roles.gallery)) == (60, 70)  # ten junk images are dropped
-    assert sum(r.label is None for r in roles.gallery) == 10  # ten distractors stay
-    assert sum(r.path.endswith(".jpg.jpg") for r in roles.gallery) == 20
+    assert (len(roles.test), len(roles.gallery)) == (600, 700)  # 100 junk images are dropped
+    assert sum(r.label is None for r in roles.gallery) == 100  # 100 distractors stay
+    assert sum(r.path.endswith(".jpg.jpg") for r in roles.gallery) == 200
 
 
 def test_two_camera_networks_share_no_identity(market, tmp_path):

@@ -13,6 +13,7 @@ _USUAL_RATES = {"cuda": 1e13, "mps": 1.5e12}
 _USUAL_THREAD_RATES = {"fp32": 4e10, "bf16": 1.2e11}
 _PRODUCT_SIDES = {"cpu": 768, "cuda": 4096, "mps": 2048}
 SECONDS_A_STEP, SECONDS_A_FILE = 0.004, 0.001
+SECONDS_A_CPU_PASS = 5e-5  # of one image, beside its arithmetic; it matters for small networks
 
 
 def operations_an_image(backbone: Backbone) -> float:

@@ -168,7 +168,8 @@ class _Planner:
     def _step_seconds(self, option: _Option, rate: float) -> float:
         rows = 0 if option.config.model.freeze else option.config.train.batch_size
         operations = rows * option.candidate.passes * option.image_operations * self._ranks.count
-        return operations / rate + costs.SECONDS_A_STEP
+        passes = rows * option.candidate.passes * (self._hardware.device.type == "cpu")
+        return operations / rate + passes * costs.SECONDS_A_CPU_PASS + costs.SECONDS_A_STEP
 
     def _seconds(self, option: _Option, rate: float | None = None) -> float:
         rate = rate or self._rate

@@ -11,7 +11,6 @@ from afield._config import Config
 from afield._data.roles import Roles
 from afield._data.splits import class_names
 from afield._errors import UserError
-from afield._methods.table import check_needs
 from afield._model.backbones import load_backbone
 from afield._model.hardware import choose_hardware
 
@@ -68,12 +67,6 @@ def _check_scoring(plan: Plan, config: Config) -> None:
 
 def _check_data(cell: Cell, config: Config, roles: Roles) -> None:
     class_names(roles.sources)
-    check_needs(
-        config.methods,
-        target=bool(roles.target),
-        unlabeled=bool(roles.unlabeled or config.data.labels_per_class),
-        domains=len({record.domain for record in roles.sources}),
-        frozen=config.model.freeze,
-    )
+    config.check_needs(roles)
     if not cell.settings["data.test"] and all(record.label is None for record in roles.target):
         raise UserError("the target has no labels to score on. Give the task a labelled test.")

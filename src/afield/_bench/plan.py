@@ -85,7 +85,8 @@ class _CellMaker:
         """A setting that no chosen row uses would otherwise never be looked at."""
         recipe = self._recipe
         drawn = search.extremes(recipe.search) if recipe.search else []
-        tables = (recipe.settings, self._given, *(each.settings for each in (*rows, *tasks)))
+        own = [row.settings for row in rows] + [task.settings for task in tasks]
+        tables = (recipe.settings, self._given, *own)
         for key, value in (*drawn, *(pair for table in tables for pair in table.items())):
             if key in _SET_BY_BENCH:
                 raise UserError(f"In a bench, {key} comes from {_SET_BY_BENCH[key]}. Remove it.")

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from afield._config import as_tables, built_in_recipes, read_recipe
+from afield._config import anchored, as_tables, built_in_recipes, read_recipe
 from afield._errors import UserError, suggest
 from afield._files import check_format, read_text
 from afield._section import Section
@@ -29,7 +29,7 @@ def _dotted(table: object) -> object:
     """TOML reads `dsn.beta = 0` as a table in a table, and `"dsn.beta" = 0` as one key."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in table.items():
         nested = isinstance(value, dict) and "." not in name
         flat |= {f"{name}.{key}": v for key, v in value.items()} if nested else {name: value}
@@ -180,26 +180,28 @@ def read_bench(name: str) -> Recipe:
             raise UserError(f"{path}: there is no training recipe or file '{training}'. {hint}")
         return str(beside)
 
-    def anchored(settings: dict[str, Any]) -> object:
+    def from_here(settings: dict[str, Any]) -> object:
         return _dotted(anchored(as_tables(settings), path.absolute().parent))
 
     rows = [
         swept.model_copy(
             update={
                 "recipe": located(row.recipe or recipe.recipe),
-                "settings": anchored(swept.settings),
+                "settings": from_here(swept.settings),
             }
         )
         for row in recipe.rows
         for swept in row.swept()
     ]
-    tasks = [task.model_copy(update={"settings": anchored(task.settings)}) for task in recipe.tasks]
+    tasks = [
+        task.model_copy(update={"settings": from_here(task.settings)}) for task in recipe.tasks
+    ]
     # Entries that name no sources only amend generated tasks.
     generated = not any(task.sources for task in tasks)
     return recipe.model_copy(
         update={
             "recipe": located(recipe.recipe),
-            "settings": anchored(recipe.settings),
+            "settings": from_here(recipe.settings),
             "rows": rows,
             "tasks": tasks,
             "domains": recipe.domains or (Domains() if generated else None),

@@ -52,11 +52,10 @@ def print_matching(scores: dict[str, Any]) -> None:
 
 def print_run(run: "Run") -> None:
     metrics = run.metrics
+    roles = ["validation", "target", "test"]
     if "map" in metrics:
         print_matching(metrics)
-    elif groups := {
-        role: metrics[role] for role in ("validation", "target", "test") if role in metrics
-    }:
+    elif groups := {role: metrics[role] for role in roles if role in metrics}:
         print_scores(groups)
     if estimate := metrics.get("estimate"):
         low, middle, high = (f"{estimate[key]:.0%}" for key in ("low", "accuracy", "high"))

@@ -74,7 +74,7 @@ def read_identity_roles(config: DataConfig) -> Roles:
         for paths in (config.target, config.unlabeled)
     )
     held = {os.path.realpath(record.path) for record in (*queries, *gallery, *target)}
-    readings = []
+    readings: list[Reading] = []
     for path in dict.fromkeys(config.sources):
         reading = read_identities(_training_part(path), config.root, config.layout)
         # Identity 2 of one camera network is not identity 2 of another.

@@ -1,5 +1,6 @@
 """The one training loop. It never asks which method it runs."""
 
+import functools
 import time
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def fit(
                 raise
             optimizer.prepare(index)
             losses = call(step)
-            sum(losses.values()).backward()
+            functools.reduce(torch.add, losses.values()).backward()
             optimizer.update(index)
             with torch.no_grad():
                 for method in objective.methods.values():

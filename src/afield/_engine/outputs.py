@@ -32,7 +32,7 @@ def write_outputs(path: Path, by_role: dict[str, Outputs]) -> None:
     }
     joined = torch.cat([*unit.values()]).nan_to_num()
     directions = torch.linalg.svd(joined - joined.mean(0), full_matrices=False).Vh
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for role, outputs in by_role.items():
         kept = outputs._replace(
             rows=outputs.rows[:_KEPT_ROWS], features=unit[role] @ directions[:_KEPT_DIRECTIONS].T

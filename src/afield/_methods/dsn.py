@@ -68,7 +68,7 @@ class Dsn(Method):
                 reverse_gradient(main.features), main.is_target
             )
         if config.gamma and config.similarity != "dann":
-            losses["mmd"] = config.gamma * mmd_loss(*shared)
+            losses["mmd"] = config.gamma * mmd_loss(shared[0], shared[1])
         return losses
 
     def _encode_privately(self, step: Step) -> tuple[list[Tensor], list[Tensor]]:
@@ -103,7 +103,9 @@ class Dsn(Method):
         level = original.mean((1, 2, 3), keepdim=True)
         low, high = (original.amin((1, 2, 3), keepdim=True), original.amax((1, 2, 3), keepdim=True))
         for half, (domain, first) in zip(
-            figure.subfigures(1, 2), (("Source", 0), ("Target", len(step.source))), strict=True
+            figure.subfigures(1, 2, squeeze=False)[0],
+            (("Source", 0), ("Target", len(step.source))),
+            strict=True,
         ):
             half.suptitle(domain)
             for axes, (title, view) in zip(

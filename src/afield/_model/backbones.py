@@ -156,7 +156,7 @@ def _read_weights(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"There is no file at {path}. Check model.weights.")
     try:
-        state = (
+        state: Any = (
             load_file(path)
             if path.suffix == ".safetensors"
             else torch.load(path, "cpu", weights_only=True)

@@ -14,7 +14,7 @@ _STREAMS, _NARROWING, _GATE_NARROWING = "abcd", 4, 16
 def _convolution(
     inputs: int, outputs: int, side: int = 1, stride: int = 1, relu: bool = True
 ) -> nn.Module:
-    layers = OrderedDict(
+    layers = OrderedDict[str, nn.Module](
         conv=nn.Conv2d(inputs, outputs, side, stride, side // 2, bias=False),
         bn=nn.BatchNorm2d(outputs),
         relu=nn.ReLU() if relu else nn.Identity(),

@@ -24,7 +24,8 @@ class WinogradConv2d(nn.Conv2d):
             if len(input) * tiling.count >= _FEWEST_TILES:
                 output: Tensor = _Convolve.apply(input, weight, tiling)
                 return output if bias is None else output + bias.view(-1, 1, 1)
-        return super()._conv_forward(input, weight, bias)
+        output = super()._conv_forward(input, weight, bias)
+        return output
 
 
 def use_winograd(module: nn.Module) -> None:

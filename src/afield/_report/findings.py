@@ -22,7 +22,9 @@ class Findings:
         self._card, self._dataset, self._labels = card, dataset, card.labels
         self._outputs = {role: own for role, own in outputs.items() if len(own.predicted)}
         self._index_of = {class_key(name): index for index, name in enumerate(card.classes)}
-        self.away = next((role for role in ("target", "test") if role in self._outputs), None)
+        self.away: str | None = next(
+            (role for role in ("target", "test") if role in self._outputs), None
+        )
 
     def confusion(self, role: str) -> dict[str, Any]:
         pairs = Counter((truth, guess) for truth, guess, _ in self._scored(role))

@@ -13,7 +13,7 @@ from afield._data.identities import NO_CAMERA
 from afield._data.records import Record
 
 _RANKS, _QUERIES_AT_ONCE = (1, 5, 10), 256
-Rows = Sequence[Item] | Sequence[Record]
+Rows = Sequence[Item | Record]
 
 
 def is_too_easy(query: Item | Record, match: Item | Record) -> bool:
