@@ -19,6 +19,7 @@ def lay_out(name, root):
     """The folders and lists that a bench recipe reads, with the classes that it names."""
     recipe = read_bench(name)
     data = read_recipe(recipe.recipe).get("data", {}) if recipe.recipe else {}
+    data |= {key.removeprefix("data."): value for key, value in recipe.settings.items()}
     classes = data.get("target_classes") or data.get("classes") or support.CLASSES
     if recipe.domains and not recipe.domains.names:
         return support.write_domains(root, count=2)

@@ -77,6 +77,8 @@ def plain(root, tmp_path_factory):
 def test_every_trainable_parameter_gets_a_gradient(spec, plain):
     gradients = plain(spec).gradients
     for name, parameter in plain(spec).objective.named_parameters():
+        if spec in ("lda", "prototypes") and name.startswith("network.backbone"):
+            continue  # frozen by default
         assert parameter in gradients, name
         # A bias just before BatchNorm may get exactly nothing.
         assert gradients[parameter] > 0 or name.endswith("bias"), name
@@ -201,7 +203,10 @@ def test_a_frozen_backbone_trains_or_is_refused(spec, root, tmp_path):
 @every_method
 def test_the_defaults_learn_a_tiny_shifted_task(spec, root, tmp_path):
     settings = {"model.neck": [32]} if needs(spec).batch_norm else {}
-    run, _ = runs.train(spec, root, tmp_path / "run", eager=False, settings=settings, steps=40)
+    options = {"eager": False, "settings": settings, "steps": 40}
+    if spec == "prototypes":  # whose task is a target that holds a new class
+        options["target"] = support.write_domain(tmp_path / "night", [*support.CLASSES, "slant"])
+    run, _ = runs.train(spec, root, tmp_path / "run", **options)
     images = sorted(root.glob("night/*/*.png"))
     predictions = afield.load(run, device="cpu").predict(images)
     right = [p.label == path.parent.name for p, path in zip(predictions, images, strict=True)]

@@ -15,6 +15,7 @@ class Prototypes(SolvedHead):
     class Config(SolvedHead.Config):
         shrinkage: float = Field(2.0, gt=0)
         rounds: int = Field(3, ge=1, le=100)
+        nearness: float = Field(0.6, gt=0)  # a row this near its class is never unknown
 
     config: Config
     needs = Needs(target_afterwards=True, unknown_output=True, stands_alone=True)
@@ -34,7 +35,7 @@ class Prototypes(SolvedHead):
         nearest = smooth(rows @ means.T).topk(few, 0).indices
         similarity = smooth(rows @ normalize(means + normalize(rows[nearest].mean(0))).T)
         best, guess = (similarity / similarity.topk(few, 0).values.mean(0).clamp(min=1e-3)).max(1)
-        if (unknown := lower_part(best)).any():
+        if (unknown := lower_part(best) & (best < self.config.nearness)).any():
             guess[unknown] = classes + cluster(normalize(target[unknown]), groups - classes)
         return guess
 

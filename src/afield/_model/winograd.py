@@ -19,12 +19,17 @@ _TILES_A_CHANNEL = 3  # in one pass, so that what lies between the products stay
 class WinogradConv2d(nn.Conv2d):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         plain = input.is_cpu and input.dtype == torch.float32
-        if self.training and plain and not torch.is_autocast_enabled("cpu"):
-            tiling = _Tiling(*input.shape[2:])
-            if len(input) * tiling.count >= _FEWEST_TILES:
-                output: Tensor = _Convolve.apply(input, weight, tiling)
-                return output if bias is None else output + bias.view(-1, 1, 1)
-        output = super()._conv_forward(input, weight, bias)
+        tiling = _Tiling(*input.shape[2:]) if self.training and plain else None
+        output: Tensor
+        if (
+            tiling
+            and len(input) * tiling.count >= _FEWEST_TILES
+            and not torch.is_autocast_enabled("cpu")
+        ):
+            output = _Convolve.apply(input, weight, tiling)
+            output = output if bias is None else output + bias.view(-1, 1, 1)
+        else:
+            output = super()._conv_forward(input, weight, bias)
         return output
 
 
