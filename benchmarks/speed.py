@@ -189,6 +189,10 @@ def main():
     for name, default in (("size", 224), ("batch", 64), ("steps", 8), ("rounds", 5), ("splits", 3)):
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
+    if options.batch % 16:
+        parser.error(
+            "--batch must be a multiple of 16, which is how many images predict takes at once"
+        )
     own = choose_hardware(options.device).precision
     precisions, rows = dict.fromkeys((own, "fp32")), []
 

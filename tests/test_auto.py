@@ -8,8 +8,10 @@ from PIL import Image
 
 import afield
 from afield._auto import candidates, trials
+from afield._config import resolve
 from afield._engine.settings import AutoConfig
-from support import CLASSES, weights, write_domain, write_domains
+from afield._methods.table import known_methods
+from support import CLASSES, quick_train, weights, write_domain, write_domains
 
 
 @pytest.fixture(scope="module")
@@ -159,3 +161,24 @@ def test_with_no_download_it_names_the_options(photos, tmp_path, monkeypatch, no
 )
 def test_budgets(text, seconds):
     assert AutoConfig(budget=text).seconds == seconds
+
+
+def test_a_solved_run_repeated_with_another_method_really_trains(domains, tmp_path):
+    solved = quick_train(domains, tmp_path / "run", method="lda", steps=None)
+    options = {"train": {"method": "erm"}}
+    config = resolve(str(solved.path / "config.toml"), options, known_methods())
+    assert (planned(solved)["train"]["steps"], config.train.steps) == (1, 1500)
+    assert config.model.freeze
+
+
+def test_a_source_of_a_few_images_is_not_held_out(photos, tmp_path, monkeypatch):
+    folds = []
+
+    def hits(self, *_):
+        folds.extend(self.folds)
+        return [torch.ones(9, dtype=torch.bool)]
+
+    monkeypatch.setattr(trials.Trials, "hits", hits)
+    few = write_domain(tmp_path / "few", count=1, side=64)
+    afield.train([photos / "day", photos / "dusk", few], out=tmp_path / "run")
+    assert sorted(fold.test[0].domain for fold in folds) == ["day", "dusk"]

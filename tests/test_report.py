@@ -97,3 +97,10 @@ def test_it_is_written_again_without_images_that_changed(tmp_path, cli):
     assert cli("resume", run.path).status == 0
     assert text_of(run).count("<img") == 2
     assert cli("report", run.path).out == f"{run.path / 'report.html'}\n"
+
+
+def test_the_answer_says_what_it_leaves_out(domains, tmp_path):
+    run = quick_train(
+        domains / "day", tmp_path / "run", test=domains / "dusk", classes="down,rings"
+    )
+    assert "leaves out 10 images of classes that no source has" in text_of(run)

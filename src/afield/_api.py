@@ -256,6 +256,9 @@ def _check_dataset(config: Config, dataset: Dataset) -> None:
             "No image is left without a label. Lower --labels-per-class, or add --unlabeled or"
             " --target."
         )
+    adapts = needs.target or needs.second_domain or needs.unlabeled or needs.target_afterwards
+    if config.train.task == "reid" and dataset.target and not adapts:
+        log.warning(f"{config.train.method} makes no use of --target. Add +dann or +adabn to it.")
     if config.train.average == "swad" and not dataset.validation:
         raise UserError(
             "SWAD follows the loss on validation images, and there are none. Give five images or"

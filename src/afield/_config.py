@@ -88,7 +88,7 @@ class Config:
 def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
     if taken := [name for name in known if name in _SECTIONS]:
         raise UserError(f"'{taken[0]}' names a table of settings. Rename your method's class.")
-    given = merged(read_recipe(recipe) if recipe else {}, options)
+    given = merged(_fit_for_reuse(read_recipe(recipe), options, known) if recipe else {}, options)
     for name, table in given.items():
         origin = f"{recipe}: " if recipe and name not in options else ""
         _check_keys(name, table, _sections(known), origin)
@@ -100,6 +100,23 @@ def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
             f"The settings of {idle[0]} have no effect, because --method is {config.train.method}."
         )
     return config
+
+
+def _fit_for_reuse(recipe: Tables, options: Tables, known: Methods) -> Tables:
+    """Under another method, a run's config loses what only suited its own: a single step."""
+    before = str(recipe.get("train", {}).get("method"))
+    if options.get("train", {}).get("method", before) == before:
+        return recipe
+    solved = before in known and known[before].needs.stands_alone
+    own = merged(known[before].defaults if solved else {}, {"model": {"freeze": None}})
+    return {
+        name: {
+            key: value
+            for key, value in table.items()
+            if value != own.get(name, {}).get(key) and (name, key) != ("auto", "reasons")
+        }
+        for name, table in recipe.items()
+    }
 
 
 def assemble(given: Tables, known: Methods) -> Config:

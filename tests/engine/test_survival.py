@@ -198,3 +198,8 @@ def test_a_file_cut_short_gets_a_message(domains, tmp_path, stop, cli, name):
     result = cli("resume", out)
     assert result.status == 2
     assert name in result.err
+
+
+def test_a_kill_between_a_runs_first_two_files_lets_it_start_again(domains, trained, tmp_path):
+    shutil.copy(trained / "images.json", tmp_path)
+    assert quick_train(domains, tmp_path).metrics["scored_on"] == "validation"

@@ -54,3 +54,11 @@ def test_moving_the_means_to_the_target_makes_it_surer_and_no_worse(domains, tmp
 def test_a_solved_head_cannot_combine():
     with pytest.raises(afield.UserError, match="lda does no training"):
         look_up("dann+lda", known_methods())
+
+
+@pytest.mark.parametrize("method", ["lda", "prototypes"])
+def test_one_target_image_does_not_upset_the_classes(domains, tmp_path, method):
+    target = domains / "dusk/rings/002.png"
+    run = quick_train(domains / "day", tmp_path / "run", target=target, method=method)
+    assert afield.load(run).evaluate(domains / "day")["accuracy"] == 1
+    assert afield.load(run).predict(target)[0].label == "rings"

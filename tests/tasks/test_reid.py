@@ -114,6 +114,7 @@ def test_folders_and_tables_of_identities_with_and_without_cameras(run, tmp_path
     assert {r.domain for r in read_test_set(str(tmp_path / "cows"), None)[0]} == {""}
     model = afield.load(run)
     assert model.evaluate(tmp_path / "cows")["queries"] == 6
+    assert model.evaluate(tmp_path)["queries"] == 6  # the one folder inside is no camera
     assert model.evaluate(tmp_path / "cows.csv")["queries"] == 3  # one camera alone saw daisy
 
 

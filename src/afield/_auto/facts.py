@@ -8,6 +8,7 @@ from afield._data.dataset import Dataset
 from afield._data.decode import Unreadable, size_of
 from afield._data.parallel import attempt_each
 from afield._engine.scorer import random_rows
+from afield._errors import UserError
 
 _TINY_SIDE, _MEASURED_IMAGES = 48, 64
 
@@ -33,6 +34,8 @@ def gather_facts(config: Config, dataset: Dataset) -> Facts:
     paths = [dataset.train[row].path for row in random_rows(dataset.train, _MEASURED_IMAGES)]
     sides = [min(s) for s in attempt_each(size_of, paths) if not isinstance(s, Unreadable)]
     model, given = config.model, config.given.get("model", {})
+    if model.weights and "backbone" not in given:
+        raise UserError("model.weights needs the --backbone that those weights belong to.")
     from_scratch = not model.weights and (model.backbone == "digits" or not model.pretrained)
     # Someone who sets the optimiser expects the backbone to learn.
     wants_training = from_scratch or "optimizer" in config.given
@@ -43,7 +46,7 @@ def gather_facts(config: Config, dataset: Dataset) -> Facts:
         open_set=config.open_set.enabled,
         reid=config.train.task == "reid",
         from_scratch=from_scratch,
-        own_backbone="backbone" in given or "weights" in given,
+        own_backbone="backbone" in given,
         may_freeze=model.freeze if "freeze" in given else not wants_training,
         may_train=not model.freeze,
     )

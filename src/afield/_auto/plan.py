@@ -13,7 +13,8 @@ from afield._console import duration, log
 from afield._data.dataset import Dataset
 from afield._engine.feature_cache import FeatureStore
 from afield._engine.ranks import Ranks
-from afield._methods.table import known_methods
+from afield._errors import UserError
+from afield._methods.table import known_methods, needs_of
 from afield._model.backbones import Backbone, load_backbone
 from afield._model.hardware import Hardware
 
@@ -53,6 +54,9 @@ class _Planner:
         self._true_rate = ranks.gather(costs.measured_rate(hardware))[0] * ranks.count
         # With no budget, no timing has a say, so the same command gives the same plan.
         self._rate = self._true_rate if self._budget else costs.usual_rate(hardware) * ranks.count
+        # Processes that are yet to be started will share the same cores.
+        sharing = config.train.devices if hardware.device.type == "cpu" else 1
+        self._batches = max(ranks.count, sharing)
         self._left = self._budget or _ALLOWANCE
         self._backbones: dict[object, tuple[Backbone, float]] = {}
         self._reasons: list[str] = []
@@ -80,6 +84,8 @@ class _Planner:
             self._seconds(self._option(best.candidate, best.config), self._true_rate)
         )
         self._say(f"Plan: {self._name(best)}.")
+        if best.config.train.steps > 1 and needs_of(best.config.methods).stands_alone:
+            self._say("That head is solved and not trained, so the steps do not change it.")
         log.info(f"Expected time from here: about {expected}.")
         return best.config.changed("auto", reasons=self._reasons)
 
@@ -92,7 +98,11 @@ class _Planner:
             if lead is None or (hits and mean_score(hits) + lead >= 1):
                 continue
             runs = len(self._trials.folds) + 1
-            rival = self._fitted(self._option(candidate), runs, share=0.5)
+            try:
+                rival = self._fitted(self._option(candidate), runs, share=0.5)
+            except UserError as error:
+                self._say(f"Not tried: {candidate.title}. {error}")
+                break
             seconds = self._trial_seconds(rival) + (0 if hits else self._trial_seconds(best))
             features_are_free = not (self._budget and self._facts.tiny)
             final = 0 if rival.config.model.freeze and features_are_free else self._seconds(rival)
@@ -167,7 +177,7 @@ class _Planner:
 
     def _step_seconds(self, option: _Option, rate: float) -> float:
         rows = 0 if option.config.model.freeze else option.config.train.batch_size
-        operations = rows * option.candidate.passes * option.image_operations * self._ranks.count
+        operations = rows * option.candidate.passes * option.image_operations * self._batches
         passes = rows * option.candidate.passes * (self._hardware.device.type == "cpu")
         return operations / rate + passes * costs.SECONDS_A_CPU_PASS + costs.SECONDS_A_STEP
 

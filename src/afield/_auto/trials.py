@@ -11,6 +11,7 @@ from afield._config import Config
 from afield._data.dataset import Dataset, Item
 from afield._engine.ranks import Ranks
 from afield._engine.scorer import random_rows
+from afield._errors import UserError
 from afield._model.hardware import Hardware
 from afield._session import Session
 
@@ -47,6 +48,12 @@ class Trials:
                 use: [item for item in getattr(fold, use) if item.digest not in unreadable]
                 for use in ("train", "validation", "unlabeled", "target", "test")
             }
+            if not (groups["train"] and groups["test"]):
+                path = self.files()[digest := next(iter(unreadable))]
+                raise UserError(
+                    f"Too many source images are unreadable, such as {path} ({unreadable[digest]})."
+                    " afield check lists them."
+                )
             found.append(session.trial(fold._replace(**groups)))  # type: ignore[arg-type]
         return found
 
@@ -57,7 +64,7 @@ class Trials:
             held = [item for item in held if item.label in classes and item.digest not in copies]
             domains = {item.domain for item in train}
             spare = [i for i in self._dataset.unlabeled if i.domain in domains]
-            if len(classes) > 1 and held:
+            if len(classes) > 1 and len(held) >= _FEWEST_SCORED:
                 fold = self._dataset._replace(
                     classes=sorted(classes),
                     domains=sorted(domains),
@@ -69,7 +76,7 @@ class Trials:
                     test=held,
                 )
                 folds.append(fold)
-        return folds if sum(len(fold.test) for fold in folds) >= _FEWEST_SCORED else []
+        return folds
 
 
 def mean_score(hits: Sequence[Tensor]) -> float:

@@ -46,6 +46,10 @@ def read_test_set(path: str, root: str | None) -> tuple[list[Record], list[Recor
     parts = _parts(path, _QUERY, _GALLERY) or [path]
     readings = [read_identities(part, root) for part in parts]
     unify_classes(readings)
+    if parts == [path] and os.path.isdir(path) and readings[0].layout != _FROM_NAMES:
+        records = readings[0].records
+        if len({record.domain for record in records}) == 1:  # a wrapper, and not a camera
+            readings[0].records = [record._replace(domain=NO_CAMERA) for record in records]
     queries = [record for record in readings[0].records if record.label is not None]
     if not queries:
         raise UserError(

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -47,7 +48,7 @@ def check_free(folder: Path, also: tuple[str, ...] = ()) -> None:
         REPORT,
         *also,
     ):
-        if os.path.lexists(folder / name):
+        if os.path.lexists(folder / name) and not _is_half_made(folder / name):
             raise UserError(
                 f"{folder} already holds {name}, which a run would overwrite. Choose another --out;"
                 " 'afield resume' needs a whole run."
@@ -58,6 +59,14 @@ def check_free(folder: Path, also: tuple[str, ...] = ()) -> None:
             f"Cannot make the run in {folder}: {nearest} is not a folder that can be written."
             " Choose another --out."
         )
+
+
+def _is_half_made(file: Path) -> bool:
+    """In a folder that already existed, a kill can come between a run's first two files."""
+    if file.name != IMAGES or not file.is_file():
+        return False
+    with file.open("rb") as content:
+        return re.match(rb'{"format": \d+, "classes": \[', content.read(40)) is not None
 
 
 def create(folder: Path, files: Mapping[str, str]) -> None:

@@ -27,7 +27,8 @@ class Prototypes(SolvedHead):
     def first_groups(
         self, source: Tensor, labels: Tensor, target: Tensor, smooth: Smooth, groups: int
     ) -> Tensor:
-        classes, centre = self.setting.classes, target.mean(0)
+        classes = self.setting.classes
+        centre = (target if len(target) >= 3 * classes else source).mean(0)
         rows = normalize(target - centre)
         means = normalize(group_means(normalize(source - centre), labels, classes))
         # The few rows nearest a class show where it lies in the target, and how near is near.

@@ -13,6 +13,7 @@ from afield.nn._queue import from_all_ranks
 
 _MOST_TARGET_ROWS, _HOPS = 8192, 3
 _SOURCE_SHARE = 0.5  # the weight of all source rows in the means, against all target rows
+_FEWEST_A_CLASS = 10  # a smaller target counts for less, or a few images would set the means
 _TYPICAL_MARGIN = 5.0  # between the two best logits, so that confidence is sane uncalibrated
 Smooth = Callable[[Tensor], Tensor]
 
@@ -45,7 +46,8 @@ class SolvedHead(Method):
             smooth = neighbour_mean(target, min(self.config.neighbours, per_class // 3))
             rows = torch.cat([source, target])
             shares = torch.ones(len(rows))
-            shares[: len(source)] = _SOURCE_SHARE * len(target) / len(source)
+            counted = max(len(target), _FEWEST_A_CLASS * self.setting.classes)
+            shares[: len(source)] = _SOURCE_SHARE * counted / len(source)
             guess = self.first_groups(source, labels, target, smooth, groups)
             for _ in range(self.config.rounds):
                 members = torch.cat([labels, guess])
