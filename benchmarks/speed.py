@@ -134,6 +134,8 @@ def race(options, **entries):
         for _ in range(options.rounds):
             for contender in contenders.values():
                 contender.take_turn()
+            turn = (f"{name} {found.seconds[-1]:.3g} s" for name, found in contenders.items())
+            print("; ".join(turn), file=sys.stderr)
     return contenders
 
 

@@ -18,6 +18,7 @@ def launch(processes: int, arguments: list[str], folder: Path) -> None:
         message, output = Path(scratch, "message"), Path(scratch, "torchrun.log")
         environment = {
             "OMP_NUM_THREADS": str(max(cores() // processes, 1)),
+            "TORCH_CPP_LOG_LEVEL": "ERROR",  # DDP's advice on its own flags is no use to a user
             **os.environ,
             MESSAGE_FILE: str(message),
         }

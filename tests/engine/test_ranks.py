@@ -37,6 +37,26 @@ def children(pid):
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
+TRAIN_AND_LIST_THREADS = """
+import pathlib, sys
+import afield
+afield.train(sys.argv[1], out=sys.argv[2], method="erm", backbone="digits", steps=2,
+             settings={"train.report": False})
+for name in pathlib.Path("/proc/self/task").glob("*/comm"):
+    print(name.read_text(), file=sys.stderr)
+"""
+
+
+def test_no_thread_of_the_group_outlives_a_run(domains, tmp_path):
+    (script := tmp_path / "script.py").write_text(TRAIN_AND_LIST_THREADS)
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    with started(*torchrun, script, domains, tmp_path / "run") as job:
+        errors = job.communicate(timeout=600)[1].decode()
+    assert job.returncode == 0, errors
+    assert "gloo_runloop" not in errors
+
+
 def test_a_job_that_lost_a_rank_resumes_to_the_weights_of_two_nodes(domains, tmp_path, cli):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

@@ -1,6 +1,7 @@
 """The processes of one job. With one process, everything here does nothing."""
 
 import contextlib
+import importlib
 import inspect
 import logging
 import os
@@ -87,6 +88,9 @@ def joining(device: torch.device) -> Iterator[Ranks]:
         torch.cuda.set_device(device)
     ours, level = not distributed.is_initialized(), log.level
     if ours:
+        # Imported later, it would keep the group as a default argument. The group's threads would
+        # then outlive it, and now and then abort the process as Python exits.
+        importlib.import_module("torch.distributed.nn")
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     ranks = Ranks(distributed.get_rank(), distributed.get_world_size())
     if not ranks.first:

@@ -7,6 +7,7 @@ from afield._methods.base import Needs
 from afield._methods.solved_head import Smooth, SolvedHead, group_means
 
 _CLUSTERING_ROUNDS = 10
+_FEWEST_A_CLASS = 3  # target rows, below which they cannot show where a class lies
 
 
 class Prototypes(SolvedHead):
@@ -28,17 +29,33 @@ class Prototypes(SolvedHead):
         self, source: Tensor, labels: Tensor, target: Tensor, smooth: Smooth, groups: int
     ) -> Tensor:
         classes = self.setting.classes
-        centre = (target if len(target) >= 3 * classes else source).mean(0)
-        rows = normalize(target - centre)
-        means = normalize(group_means(normalize(source - centre), labels, classes))
-        # The few rows nearest a class show where it lies in the target, and how near is near.
-        few = max(len(rows) // classes // 6, 1)
-        nearest = smooth(rows @ means.T).topk(few, 0).indices
-        similarity = smooth(rows @ normalize(means + normalize(rows[nearest].mean(0))).T)
-        best, guess = (similarity / similarity.topk(few, 0).values.mean(0).clamp(min=1e-3)).max(1)
+        if len(target) < _FEWEST_A_CLASS * classes:
+            best, guess = _nearness_by_source(source, labels, target, classes).max(1)
+        else:
+            best, guess = _nearness_by_target(source, labels, target, classes, smooth).max(1)
         if (unknown := lower_part(best) & (best < self.config.nearness)).any():
             guess[unknown] = classes + cluster(normalize(target[unknown]), groups - classes)
         return guess
+
+
+def _nearness_by_target(
+    source: Tensor, labels: Tensor, target: Tensor, classes: int, smooth: Smooth
+) -> Tensor:
+    """The few rows nearest a class show where it lies in the target, and how near is near."""
+    centre = target.mean(0)
+    rows = normalize(target - centre)
+    means = normalize(group_means(normalize(source - centre), labels, classes))
+    few = max(len(rows) // classes // 6, 1)
+    nearest = smooth(rows @ means.T).topk(few, 0).indices
+    similarity = smooth(rows @ normalize(means + normalize(rows[nearest].mean(0))).T)
+    return similarity / similarity.topk(few, 0).values.mean(0).clamp(min=1e-3)
+
+
+def _nearness_by_source(source: Tensor, labels: Tensor, target: Tensor, classes: int) -> Tensor:
+    """1 is as near as the class's own source rows lie on average."""
+    centre = source.mean(0)
+    means = group_means(normalize(source - centre), labels, classes)
+    return normalize(target - centre) @ means.T / means.square().sum(1).clamp(min=1e-6)
 
 
 def lower_part(values: Tensor) -> Tensor:
