@@ -14,7 +14,8 @@ STYLES = {
     "dusk": ((30, 10, 40), (220, 130, 120)),
     "night": ((0, 10, 30), (120, 150, 210)),
 }
-QUICK = {"backbone": "digits", "image_size": SIDE, "steps": 4, "batch_size": 8, "device": "cpu"}
+QUICK = {"backbone": "digits", "image_size": SIDE, "steps": 4, "batch_size": 8}
+QUICK |= {"device": "cpu", "precision": "fp32"}  # the same numbers on every machine
 
 
 def picture(label, domain="day", seed=0, side=SIDE):

@@ -97,6 +97,20 @@ def test_a_costlier_plan_needs_a_clear_gain(photos, tmp_path, scripted, scores, 
     assert (config["train"]["average"] == "ema") != frozen
 
 
+@pytest.mark.parametrize(
+    ("adapts", "rival", "method"),
+    [(False, 0.85, "lda"), (False, 0.88, "erm"), (True, 0.88, "lda"), (True, 0.92, "erm")],
+)
+def test_a_small_gain_at_home_does_not_displace_the_solved_head(
+    tmp_path, scripted, adapts, rival, method
+):
+    source = write_domain(tmp_path / "day", count=80, side=64)
+    target = write_domain(tmp_path / "night", side=64) if adapts else None
+    scripted(0.8, rival)
+    run = afield.train(source, target=target, out=tmp_path / "run", steps=3, freeze=True)
+    assert run.metrics["method"] == method
+
+
 def test_what_does_not_fit_the_budget_is_not_tried(photos, tmp_path, scripted):
     tried = scripted(0.5)
     reasons = planned(afield.train(photos, out=tmp_path / "run", budget="1s"))["auto"]["reasons"]

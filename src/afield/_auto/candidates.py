@@ -7,6 +7,7 @@ from afield._config import Tables, merged, read_recipe
 
 PHOTO_BACKBONE = "facebook/dinov2-small"
 _TINY_UPSCALED = 112
+_LEAD_AT_HOME, _LEAD_OVER_ADAPTED = 0.06, 0.1
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Candidate:
     tables: Tables
     # Where the sources can only be tested on themselves, what it must win by. Such a test
     # cannot see what a candidate gives up in robustness. None: it cannot be judged that way.
-    lead_at_home: float | None = 0.01
+    lead_at_home: float | None = _LEAD_AT_HOME
     most_steps: int | None = None  # set where steps are fitted to the budget
     passes: float = 3  # a step's cost, in forward passes of its labelled rows
 
@@ -30,11 +31,16 @@ def candidates_for(facts: Facts) -> list[Candidate]:
         return _frozen(facts)
     if facts.tiny and (facts.from_scratch or not facts.own_backbone):
         pretrained = _frozen(facts) if facts.may_freeze else []
-        return [*_small(facts), *(replace(each, lead_at_home=0.06) for each in pretrained)]
+        return [*_small(facts), *pretrained]
     if not facts.may_freeze:
         return _trained(facts)
     frozen = _frozen(facts)
     return frozen if facts.open_set and facts.has_target else [*frozen, *_trained(facts)]
+
+
+def _lead(facts: Facts) -> float:
+    """What the solved head gains by adapting to a target does not show at home either."""
+    return _LEAD_OVER_ADAPTED if facts.has_target and facts.may_freeze else _LEAD_AT_HOME
 
 
 def _frozen(facts: Facts) -> list[Candidate]:
@@ -49,7 +55,7 @@ def _frozen(facts: Facts) -> list[Candidate]:
     moved = ", moved towards the target's images" if facts.has_target else ""
     return [
         Candidate(f"a head solved on frozen features{moved}", "lda", {"model": model}),
-        Candidate("a linear probe on frozen features", "erm", {"model": model}),
+        Candidate("a linear probe on frozen features", "erm", {"model": model}, _lead(facts)),
     ]
 
 
@@ -62,7 +68,7 @@ def _trained(facts: Facts) -> list[Candidate]:
             tables["model"]["backbone"] = PHOTO_BACKBONE
         tables["optimizer"] = {"head_first": 0.2, "warmup": 0.05}
         title = "fitting the head, then fine-tuning with averaged weights"
-        plain = Candidate(title, "erm", tables, lead_at_home=0.03, most_steps=1000)
+        plain = Candidate(title, "erm", tables, _lead(facts), most_steps=1000)
     found = [
         plain,
         replace(plain, title="the same with MixStyle", method="mixstyle", lead_at_home=None),
@@ -89,4 +95,4 @@ def _small(facts: Facts) -> list[Candidate]:
     )
     in_colour = merged(tables, {"augment": {"color": 0.0, "invert": 0.0}})
     title = "the same with the images' own colours"
-    return [recoloured, replace(recoloured, title=title, tables=in_colour, lead_at_home=0.06)]
+    return [recoloured, replace(recoloured, title=title, tables=in_colour)]

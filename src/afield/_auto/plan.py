@@ -120,6 +120,8 @@ class _Planner:
             theirs = self._try(rival)
             won = beats(theirs, hits, lead)
             verdict = "a clear gain" if won else "no clear gain"
+            if not won and not away and mean_score(theirs) > mean_score(hits):
+                verdict += f" (at home it must lead by {100 * lead:.0f} points)"
             self._say(f"Tried {candidate.title}: {mean_score(theirs):.1%}, {verdict}.")
             if won:
                 best, hits = rival, theirs
