@@ -33,7 +33,9 @@ class Backbone(nn.Module):
             self.register_buffer(name, values, persistent=False)
 
     def normalize(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.deviation
+        # Broadcasting over three interleaved channels is not vectorised. Over whole images it is.
+        blank = torch.zeros_like(images[:1])
+        return (images - (blank + self.mean)).div_(blank + self.deviation)
 
     def forward(self, images: Tensor) -> Tensor:
         features: Tensor = self.encoder(self.normalize(images))
