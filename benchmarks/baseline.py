@@ -40,17 +40,23 @@ def mixstyle(x, p=0.5, alpha=0.1):
     return (x - mean) / deviation * new_deviation + new_mean
 
 
-def train_mixstyle(folder, size, batch, workers, device):
+def resnet18(folder):
+    return torchvision.models.resnet18(num_classes=len(ImageFolder(folder).classes))
+
+
+def train_mixstyle(folder, size, batch, workers, device, network=None, steps=10**9):
     """Yields after each step."""
-    network = torchvision.models.resnet18(num_classes=len(ImageFolder(folder).classes)).to(device)
+    network = (network or resnet18(folder)).to(device)
     for stage in (network.layer1, network.layer2, network.layer3):
-        stage.register_forward_hook(lambda module, inputs, output: mixstyle(output))
+        stage.register_forward_hook(lambda own, _, maps: mixstyle(maps) if own.training else maps)
     optimizer = torch.optim.SGD(network.parameters(), 2e-3, momentum=0.9, weight_decay=5e-4)
-    for images, labels in batches(folder, size, batch, workers, training=True):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for images, labels in itertools.islice(batches(folder, size, batch, workers, True), steps):
         loss = functional.cross_entropy(network(images.to(device)), labels.to(device))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        schedule.step()
         yield loss.item()
 
 
