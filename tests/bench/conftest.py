@@ -11,6 +11,7 @@ TINY = {
     "train.steps": 4,
     "train.batch_size": 8,
     "train.device": "cpu",
+    "train.precision": "fp32",
 }
 
 

@@ -131,6 +131,14 @@ def test_adabn_changes_the_statistics_and_nothing_else(domains, tmp_path):
 
 @pytest.mark.parametrize(("freeze", "advice"), [(False, "a ResNet"), (True, "drop --freeze")])
 def test_adabn_without_batch_norm_says_so_and_writes_nothing(freeze, advice, domains, tmp_path):
+    options = {"eager": False, "freeze": freeze, "settings": {"model.neck": []}}
     with pytest.raises(afield.UserError, match=f"adabn works on BatchNorm.*model.neck.*{advice}"):
-        runs.train("adabn", domains, tmp_path / "run", eager=False, freeze=freeze)
+        runs.train("adabn", domains, tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("spec", ["adabn", "coral"])
+def test_a_frozen_backbone_gets_a_neck_where_the_method_needs_one(spec, domains, tmp_path):
+    with runs.without_pictures():
+        run = runs.train(spec, domains, tmp_path / "run", eager=False, freeze=True)[0]
+    assert len(load(support.weights(run))["neck.0.weight"]) == 256
