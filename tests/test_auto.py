@@ -1,3 +1,4 @@
+import json
 import shutil
 import tomllib
 
@@ -135,11 +136,12 @@ def test_the_users_options_win(photos, tmp_path, scripted, options, table, expec
     assert {key: config[table][key] for key in expected} == expected
 
 
-def test_an_open_set_target_gets_the_training_free_head(photos, tmp_path):
+def test_an_open_set_target_gets_the_training_free_head(photos, tmp_path, cli):
     target = write_domain(tmp_path / "day", [*CLASSES, "slant"], count=20, side=64)
     run = afield.train(photos / "day", target=target, open_set=True, out=tmp_path / "run")
     assert run.metrics["method"] == "prototypes"
     assert run.metrics["hos"] > 0.8
+    assert "no source has their class: slant (20)" in cli("evaluate", run.path, target).err
 
 
 def test_tiny_images_get_a_small_network_that_adapts(domains, tmp_path, scripted):
@@ -183,6 +185,24 @@ def test_a_solved_run_repeated_with_another_method_really_trains(domains, tmp_pa
     config = resolve(str(solved.path / "config.toml"), options, known_methods())
     assert (planned(solved)["train"]["steps"], config.train.steps) == (1, 1500)
     assert config.model.freeze
+
+
+def test_a_solved_run_repeated_unfrozen_gets_the_rates_for_fine_tuning(photos, backbone, tmp_path):
+    solved = afield.train(
+        photos, out=tmp_path / "run", method="lda", backbone=backbone, freeze=True
+    )
+    options = {"train": {"method": "mixstyle"}, "model": {"freeze": False}}
+    reused, fresh = (
+        resolve(recipe, options, known_methods()).optimizer
+        for recipe in (str(solved.path / "config.toml"), None)
+    )
+    assert reused == fresh
+    assert reused.head_lr_factor != planned(solved)["optimizer"]["head_lr_factor"]
+
+
+def test_a_tight_budget_never_makes_images_larger(photos, tmp_path):
+    run = afield.train(photos, out=tmp_path / "run", budget="0.001s")
+    assert json.loads((run.path / "model.json").read_text())["preprocessing"]["size"] == [32, 32]
 
 
 def test_a_source_of_a_few_images_is_not_held_out(photos, tmp_path, monkeypatch):

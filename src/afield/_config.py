@@ -103,7 +103,7 @@ def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
 
 
 def _fit_for_reuse(recipe: Tables, options: Tables, known: Methods) -> Tables:
-    """Under another method, a run's config loses what only suited its own: a single step."""
+    """Under another method, a run's config loses what only suited a solved head."""
     before = str(recipe.get("train", {}).get("method"))
     if options.get("train", {}).get("method", before) == before:
         return recipe
@@ -116,6 +116,7 @@ def _fit_for_reuse(recipe: Tables, options: Tables, known: Methods) -> Tables:
             if value != own.get(name, {}).get(key) and (name, key) != ("auto", "reasons")
         }
         for name, table in recipe.items()
+        if not (solved and name == "optimizer")  # those rates would ruin a backbone that trains
     }
 
 

@@ -11,7 +11,6 @@ TINY = {
     "train.steps": 4,
     "train.batch_size": 8,
     "train.device": "cpu",
-    "train.precision": "fp32",
 }
 
 

@@ -39,7 +39,7 @@ def stamps(folder):
 
 def test_a_cell_is_an_ordinary_run_and_the_table_holds_its_score(cli, recipe, domains, tmp_path):
     out = tmp_path / "out"
-    file = recipe("erm", "mixstyle", settings={"train.steps": 30})
+    file = recipe("erm", "mixstyle", settings={"train.steps": 30, "train.precision": "fp32"})
     result = cli("bench", file, "--data", domains, "--out", out, "--tasks=night", "--seeds=5")
     alone = support.quick_train(
         domains, tmp_path / "alone", test=domains / "night", method="mixstyle", seed=5, steps=30

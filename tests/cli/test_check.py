@@ -67,6 +67,7 @@ def test_text_has_the_same_findings(cli, untidy):
     ]
     for finding in (
         "my data: a folder of domains",
+        "pass --layout classes",
         "page.jpg: not an image",
         "day: rings",
         "dusk: 'down' has 3.5 times the images of 'rings'",
@@ -96,6 +97,12 @@ def with_a_target_and_a_test():
     return ["--", "-it's here", "night/new", "day_test"], {"train": 6, "target": 2, "test": 3}
 
 
+def with_a_validation_folder():
+    for split, count in (("train", 2), ("val", 1)):
+        write_domain(split, count=count)
+    return ["train", "val"], {"train": 6, "target": 0, "test": 0}
+
+
 def with_a_root_and_an_earlier_run():
     write_domain("day", ["across", "down"], 1)
     Path("l.txt").write_text("across/000.png 1\ndown/001.png 2\n")
@@ -113,7 +120,12 @@ def with_a_layout_and_much_unreadable():
 
 @pytest.mark.parametrize(
     "make",
-    [with_a_target_and_a_test, with_a_root_and_an_earlier_run, with_a_layout_and_much_unreadable],
+    [
+        with_a_target_and_a_test,
+        with_a_validation_folder,
+        with_a_root_and_an_earlier_run,
+        with_a_layout_and_much_unreadable,
+    ],
 )
 def test_the_printed_command_trains(cli, make):
     arguments, expected = make()

@@ -110,6 +110,8 @@ def test_a_weights_file_cannot_run_code(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["resnet18.a1_in1k", "facebook/dinov2-small"])
-def test_a_failed_download_names_the_ways_on(name, no_downloads):
-    with pytest.raises(afield.UserError, match=r"model\.weights=FILE.*--no-pretrained"):
+def test_a_failed_download_names_ways_on_that_work(name, no_downloads):
+    with pytest.raises(afield.UserError, match=r"model\.weights=FILE.*--no-pretrained") as refusal:
         load_backbone(ModelConfig(backbone=name))
+    advised = "resnet18" if "--backbone resnet18" in str(refusal.value) else name
+    assert load_backbone(ModelConfig(backbone=advised, pretrained=False)).dry_pass().shape[1] == 512

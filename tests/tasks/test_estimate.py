@@ -76,6 +76,12 @@ def test_a_model_that_gives_one_answer_is_not_believed():
     assert "One class" in found["doubts"][0]
 
 
+def test_a_model_that_rejects_everything_is_not_believed():
+    found = estimate(draw(900, 0.1, 2), unknown=UnknownRule(kind="threshold", threshold=1.0))
+    assert found["low"] == found["signals"]["head_agreement"] == 0
+    assert found["accuracy"] <= 0.5
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "doubt"),
     [

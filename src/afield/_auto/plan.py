@@ -158,8 +158,10 @@ class _Planner:
     def _small_enough(self, option: _Option) -> _Option:
         """Smaller images, where the features alone would break a budget."""
         free = self._budget and "image_size" not in self._config.given.get("model", {})
-        for size in _SMALLER_SIZES if free and option.config.model.freeze else ():
-            if self._seconds(option) > self._left:
+        model = option.config.model
+        own = self._backbones[model.backbone, model.image_size][0].preprocessing.size
+        for size in _SMALLER_SIZES if free and model.freeze else ():
+            if size < min(own) and self._seconds(option) > self._left:
                 tables = merged(option.candidate.tables, {"model": {"image_size": size}})
                 option = self._option(replace(option.candidate, tables=tables))
                 self._say(f"Larger images than {size} pixels would not fit the budget.")

@@ -41,6 +41,8 @@ def _print_counts(found: dict[str, Any]) -> None:
 
     for path, described in found["layouts"].items():
         print(printable(f"{path}: {described}"))
+    if any("folder of domains" in described for described in found["layouts"].values()):
+        print("If the domains below are really classes, pass --layout classes.")
     domains, classes = list(found["counts"]), found["classes"]
     print(f"Images: {found['images']:,}. Classes: {len(classes):,}. Domains: {len(domains):,}.")
     for start in range(0, len(domains), _MOST_COLUMNS):

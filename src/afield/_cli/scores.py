@@ -33,10 +33,14 @@ def print_scores(groups: dict[str, dict[str, Any]]) -> None:
         ],
     )
     for name, scores in groups.items():
-        if (unseen := scores["unseen_classes"]) and "hos" not in scores:
+        if not (unseen := scores["unseen_classes"]):
+            continue
+        listed = first_few((f"{label} ({count:,})" for label, count in unseen.items()), 10)
+        if "hos" in scores:
+            log.info(f"Scored as unknown, because no source has their class: {listed}.")
+        else:
             log.warning(
-                f"Left out of the {name} score, because no source has their class: "
-                f"{first_few((f'{label} ({count:,})' for label, count in unseen.items()), 10)}. "
+                f"Left out of the {name} score, because no source has their class: {listed}. "
                 "A model trained with --open-set can answer 'unknown'."
             )
 

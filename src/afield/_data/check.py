@@ -112,7 +112,15 @@ def _command(
     notes: list[str],
 ) -> str | None:
     """A `train` command that runs on this data. Adds to `notes` what stands in its way."""
-    roles = _roles([r for r in readings if any(record.path in readable for record in r.records)])
+    usable = [r for r in readings if any(record.path in readable for record in r.records)]
+    if any("train" in _named_splits(reading) for reading in usable):
+        for reading in [r for r in usable if _named_splits(r) == {"validation"}]:
+            usable.remove(reading)
+            notes.append(
+                f"{reading.path} looks like a validation set, so the command does not train on it."
+                " afield validates on it if you name one folder that holds both train and val."
+            )
+    roles = _roles(usable)
     sources = [r for reading in roles[""] for r in reading.records if r.label is not None]
     if len({r.label for r in sources if r.path in readable and r.split in (None, "train")}) < 2:
         notes.append(
@@ -145,7 +153,7 @@ def _command(
 def _roles(readings: list[Reading]) -> dict[str, list[Reading]]:
     """The paths by the option that they go under. Sources have none."""
     labelled = [r for r in readings if any(record.label is not None for record in r.records)]
-    sources = [reading for reading in labelled if not _named_test(reading.path)] or labelled
+    sources = [reading for reading in labelled if "test" not in _named_splits(reading)] or labelled
     files = {os.path.abspath(record.path) for reading in sources for record in reading.records}
     roles: dict[str, list[Reading]] = {"": [], "--target": [], "--test": []}
     for reading in readings:
@@ -158,6 +166,6 @@ def _roles(readings: list[Reading]) -> dict[str, list[Reading]]:
     return roles
 
 
-def _named_test(path: str) -> bool:
-    words = re.findall("[a-z]+", os.path.basename(os.path.abspath(path)).lower())
-    return "test" in map(SPLITS.get, words)
+def _named_splits(reading: Reading) -> set[str]:
+    words = re.findall("[a-z]+", os.path.basename(os.path.abspath(reading.path)).lower())
+    return {SPLITS[word] for word in words if word in SPLITS}

@@ -156,7 +156,7 @@ def check_needs(
         if needs.backbone_passes and frozen:
             raise UserError(
                 f"{name} runs the backbone at every step, so it cannot use the cached features of"
-                " --freeze. Drop one."
+                " --freeze. Pass --no-freeze, or choose another method."
             )
 
 

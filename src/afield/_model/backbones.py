@@ -82,15 +82,21 @@ def load_backbone(config: ModelConfig) -> Backbone:
     except UserError:
         raise
     except Exception as error:  # each hub client has errors of its own, with no common base
+        on_hub = "/" in name.removeprefix("timm/") and not os.path.isdir(name)
+        if on_hub:  # even its shape is a download, so a weights file alone would not do
+            raise UserError(
+                f"Cannot get '{name}' ({_first_line(error)}). Check the name and the connection. "
+                "With no connection, give a downloaded model's folder as --backbone, or use "
+                "--backbone resnet18 with --set model.weights=FILE or with --no-pretrained."
+            ) from None
         if config.weights or os.path.isdir(name):
             raise UserError(
                 f"Cannot load {config.weights or name} as '{name}': {_first_line(error)}"
             ) from None
         raise UserError(
             f"Cannot get the pretrained weights of '{name}' ({_first_line(error)}). Check the name "
-            "and the connection. With no connection, give a downloaded model's folder as "
-            "--backbone, or a weights file with --set model.weights=FILE, or pass "
-            "--no-pretrained to start from random weights."
+            "and the connection. With no connection, give a weights file with --set "
+            "model.weights=FILE, or pass --no-pretrained to start from random weights."
         ) from None
     backbone = Backbone(encoder, spec, preprocessing)
     if config.last_stride == 1:

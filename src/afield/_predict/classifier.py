@@ -38,8 +38,8 @@ class Classifier(Model):
         records = [record for record in reading.records if record.label is not None]
         if not records:
             raise UserError(
-                f"{reading.path} has no labels to score against. Use afield predict for unlabelled"
-                " images."
+                f"{reading.path} has no labels to score against. Give class folders, or fill in a"
+                " CSV's label column. Use afield predict for unlabelled images."
             )
         index_of = {label: index for index, label in enumerate(self._card.labels)}
         rows, skipped = [], {}

@@ -57,7 +57,7 @@ def estimate_accuracy(
     half = math.hypot(half * (_WIDER_IN_DOUBT if doubts else 1), 0.5 / math.sqrt(len(logits)))
     low, high = max(accuracy - half, 0.0), min(accuracy + half, 1.0)
     if _collapsed(predicted, train.labels):
-        low = min(low, 1 / len(card.labels))
+        low = 0.0  # the target may hold nothing of that one answer
     return {"accuracy": accuracy, "low": low, "high": high, "doubts": doubts, "signals": signals}
 
 
@@ -76,7 +76,7 @@ def _thresholded_confidence(card: Card, validation: Sample, logits: Tensor) -> f
 
 def _head_agreement(
     card: Card, train: Sample, validation: Sample, predicted: Tensor, features: Tensor
-) -> float | None:
+) -> float:
     """How often the nearest training image has the class that the model answers."""
 
     def agreement(answers: Tensor, rows: Tensor) -> float:
@@ -84,7 +84,7 @@ def _head_agreement(
         return float((train.labels[nearest] == answers).float().mean())
 
     if not (known := predicted < len(card.classes)).any():
-        return None
+        return 0.0
     share = agreement(predicted[known], features[known])
     if len(validation.labels):
         # On validation, agreement misses accuracy by a known gap. About half of it carries over.
