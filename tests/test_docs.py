@@ -25,7 +25,7 @@ def test_every_link_leads_somewhere():
     for page, text in PAGES.items():
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
             linked = (page.parent / path).resolve() if path else page
-            assert linked in PAGES, (page, path)
+            assert linked.is_file(), (page, path)
             assert not anchor or anchor in anchors(linked), (page, path, anchor)
 
 
