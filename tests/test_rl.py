@@ -9,6 +9,7 @@ from PIL import Image
 pytest.importorskip("envpool", exc_type=ImportError)
 from gymnasium import spaces
 
+from afield._rl import runs
 from afield._rl.agent import Agent
 from afield._rl.game import CoinRun
 from afield._rl.settings import AgentConfig
@@ -60,6 +61,12 @@ def test_where_styles_are_mixed(monkeypatch, settings, mixes):
     agent.update()  # two sites, in two minibatches; and in eight moves and a last value
     agent.act(np.zeros((2, 3, 64, 64), np.uint8))
     assert len(calls) == mixes
+
+
+def test_a_run_starts_with_no_warning_about_its_batches(tmp_path, monkeypatch, recwarn):
+    monkeypatch.setattr(runs, "resume", lambda folder: {})
+    runs.train(AgentConfig(device="cpu"), tmp_path / "run")
+    assert [str(found.message) for found in recwarn if found.category is UserWarning] == []
 
 
 def test_a_stopped_run_resumes_and_is_scored(tmp_path, cli, monkeypatch):

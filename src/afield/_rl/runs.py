@@ -29,7 +29,7 @@ def train(config: AgentConfig, folder: Path) -> dict[str, Any]:
             " another --out."
         )
     run_folder.check_free(folder, also=(settings.POLICY, settings.PLOT, settings.ANIMATION))
-    with contextlib.closing(CoinRun(config, 1, False)) as game:
+    with contextlib.closing(CoinRun(config, config.environments, False)) as game:
         Agent(config, game)  # whatever cannot work fails before the folder is made
     content = json.dumps({"format": settings.FORMAT, **config.model_dump()}, indent=2)
     run_folder.create(folder, {settings.SETTINGS: content + "\n"})
