@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -86,6 +87,22 @@ def test_an_unlabelled_target_gets_an_estimate_and_images_to_label(domains, tmp_
     )
     assert scores["images"] == 100
     assert scores["interval"]["low"] <= truth / 120 <= scores["interval"]["high"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_written_tables_find_files_whose_names_are_not_utf8(domains, tmp_path, cli):
+    target = write_domain(tmp_path / "night", count=2)
+    odd = (target / "down").rename(target / os.fsdecode(b"caf\xe9"))
+    with pytest.raises(afield.UserError, match=r"caf\\xe9. is not UTF-8"):
+        quick_train(domains / "day", tmp_path / "run", target=odd)
+    assert not (tmp_path / "run").exists()
+
+    run = quick_train(domains / "day", tmp_path / "run", target=target)
+    asked, predicted = run.path / "to-label.csv", tmp_path / "predicted.csv"
+    asked.write_text(asked.read_text().replace(",\n", ",down\n"))
+    cli("predict", run.path, target, "--out", predicted)
+    for table in (asked, predicted):
+        assert json.loads(cli("evaluate", run.path, table, "--json").out)["images"] == 6
 
 
 def test_it_is_written_again_without_images_that_changed(tmp_path, cli):

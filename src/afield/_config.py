@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from afield._console import log
 from afield._data.augment import AugmentConfig
 from afield._data.identities import read_identity_roles
+from afield._data.records import spelled_out
 from afield._data.roles import DataConfig, Roles, read_roles
 from afield._engine.settings import AutoConfig, OptimizerConfig, TrainConfig
 from afield._errors import UserError, suggest
@@ -93,6 +94,7 @@ def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
         origin = f"{recipe}: " if recipe and name not in options else ""
         _check_keys(name, table, _sections(known), origin)
     config = assemble(given, known)
+    _check_storable(config)
     planned = is_auto(config.train.method)
     idle = [name for name in options if name in known and name not in config.methods]
     if not planned and (idle := idle + ["auto"] * ("auto" in options)):
@@ -100,6 +102,15 @@ def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
             f"The settings of {idle[0]} have no effect, because --method is {config.train.method}."
         )
     return config
+
+
+def _check_storable(config: Config) -> None:
+    for line in config.to_toml().split("\n"):
+        if (shown := spelled_out(line)) != line:
+            raise UserError(
+                f"{shown.strip(' ,')} is not UTF-8, so the run's settings cannot hold it. "
+                "Rename what it names."
+            )
 
 
 def _fit_for_reuse(recipe: Tables, options: Tables, known: Methods) -> Tables:
@@ -166,15 +177,19 @@ def built_in_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
-def read_recipe(recipe: str) -> Tables:
-    built_in = built_in_recipes()
+def find_toml(recipe: str, built_in: Mapping[str, Path]) -> tuple[Path, dict[str, Any]]:
+    """The file that a built-in name or a path means, and what it holds."""
     path = built_in.get(recipe, Path(recipe))
     if not os.path.isfile(path):
         raise UserError(f"There is no recipe or file '{recipe}'. {suggest(recipe, built_in)}")
     try:
-        content = tomllib.loads(read_text(path, most_bytes=1 << 20))
+        return path, tomllib.loads(read_text(path, most_bytes=1 << 20))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_recipe(recipe: str) -> Tables:
+    path, content = find_toml(recipe, built_in_recipes())
     if not content:
         raise UserError(f"{path} holds no settings. Check that it was saved.")
     check_format(path, content.pop("format", 1), FORMAT)

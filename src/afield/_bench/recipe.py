@@ -1,7 +1,6 @@
 """What a bench recipe may say, and reading one."""
 
 import os
-import tomllib
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,9 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from afield._config import anchored, as_tables, built_in_recipes, read_recipe
+from afield._config import anchored, as_tables, built_in_recipes, find_toml, read_recipe
 from afield._errors import UserError, suggest
-from afield._files import check_format, read_text
+from afield._files import check_format
 from afield._section import Section
 
 FORMAT = 1
@@ -153,14 +152,7 @@ def built_in_benches() -> dict[str, Path]:
 
 def read_bench(name: str) -> Recipe:
     """A bench recipe, with its sweeps spelled out, or one made around a training recipe."""
-    built_in = built_in_recipes() | built_in_benches()
-    path = built_in.get(name, Path(name))
-    if not os.path.isfile(path):
-        raise UserError(f"There is no recipe or file '{name}'. {suggest(name, built_in)}")
-    try:
-        content = tomllib.loads(read_text(path, most_bytes=1 << 20))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(f"{path} is not valid TOML: {error}.") from None
+    path, content = find_toml(name, built_in_recipes() | built_in_benches())
     check_format(path, content.pop("format", 1), FORMAT)
     if not content:
         raise UserError(f"{path} is empty. Give it [[rows]], or name a built-in recipe.")

@@ -38,10 +38,11 @@ def check(
 
 def _print_counts(found: dict[str, Any]) -> None:
     from afield._console import print_table, printable
+    from afield._data.folders import DOMAIN_FOLDERS
 
     for path, described in found["layouts"].items():
         print(printable(f"{path}: {described}"))
-    if any("folder of domains" in described for described in found["layouts"].values()):
+    if any(DOMAIN_FOLDERS in described for described in found["layouts"].values()):
         print("If the domains below are really classes, pass --layout classes.")
     domains, classes = list(found["counts"]), found["classes"]
     print(f"Images: {found['images']:,}. Classes: {len(classes):,}. Domains: {len(domains):,}.")

@@ -8,6 +8,8 @@ from afield._data.records import SPLITS, WRAPPERS, Layout, Reading, Record, Spli
 from afield._data.tree import Folder
 from afield._errors import UserError, first_few
 
+DOMAIN_FOLDERS = "a folder of domains, each with class folders"
+
 
 def read_folder(root: Folder, layout: Layout = "auto", classes: Collection[str] = ()) -> Reading:
     """Label a tree's images. Known `classes` settle a layout that has two readings."""
@@ -17,7 +19,7 @@ def read_folder(root: Folder, layout: Layout = "auto", classes: Collection[str] 
     if not labelled:
         return Reading(root.path, "a folder of images with no labels", records, reader.notes)
     many = len({record.domain for record in labelled}) > 1
-    described = "a folder of domains, each with class folders" if many else "class folders"
+    described = DOMAIN_FOLDERS if many else "class folders"
     if any(record.split for record in records):
         described += ", already split"
     if loose := [record.path for record in records if record.label is None]:

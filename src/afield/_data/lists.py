@@ -20,6 +20,7 @@ _IMAGE_THEN_LABEL = re.compile(
     rf"""(.*(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))})"?)(?:\s*[\s,;]\s*(.*))?""", re.IGNORECASE
 )
 _LONGEST_LINE = 8192
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # as afield writes a name that is not UTF-8
 _MORE_COLUMNS = re.compile(r"[+-]?[\d.]+[\s,;]+[-#\d]|.*\t")
 
 
@@ -129,10 +130,11 @@ def _list_rows(file: Path, text: str, domain: str, labels: bool) -> Iterator[Rec
 
 
 def _locate(reading: Reading, root: str) -> None:
-    reading.records = [
-        record._replace(path=os.path.normpath(os.path.join(root, record.path.replace("\\", "/"))))
-        for record in reading.records
-    ]
+    def located(written: str) -> str:
+        path = _ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), written)
+        return os.path.normpath(os.path.join(root, path.replace("\\", "/")))
+
+    reading.records = [record._replace(path=located(record.path)) for record in reading.records]
     missing = [record.path for record in reading.records if not os.path.isfile(record.path)]
     if not missing:
         return

@@ -39,6 +39,7 @@ def estimate_accuracy(
     total = sum(_WEIGHTS[name] for name in signals)
     accuracy = sum(_WEIGHTS[name] * value for name, value in signals.items()) / total
     spread = max(signals.values()) - min(signals.values())
+    collapsed = _collapsed(predicted, train.labels)
     reasons = {
         "The target may hold new classes, whose mistakes no sign shows.": card.unknown.kind
         != "none",
@@ -48,15 +49,13 @@ def estimate_accuracy(
         "There are few target images.": len(logits) < _FEWEST_ROWS,
         "The signs that the estimate rests on disagree.": spread > _MOST_SPREAD,
         "The model is often wrong there, where estimates are poor.": accuracy < _LOWEST_TRUSTED,
-        "One class takes nearly all the answers, which agree whether right or wrong.": (
-            _collapsed(predicted, train.labels)
-        ),
+        "One class takes nearly all the answers, which agree whether right or wrong.": collapsed,
     }
     doubts = [reason for reason, holds in reasons.items() if holds]
     half = max(_FLOOR + _SHARE_OF_ERROR * (1 - accuracy), spread / 2)
     half = math.hypot(half * (_WIDER_IN_DOUBT if doubts else 1), 0.5 / math.sqrt(len(logits)))
     low, high = max(accuracy - half, 0.0), min(accuracy + half, 1.0)
-    if _collapsed(predicted, train.labels):
+    if collapsed:
         low = 0.0  # the target may hold nothing of that one answer
     return {"accuracy": accuracy, "low": low, "high": high, "doubts": doubts, "signals": signals}
 
