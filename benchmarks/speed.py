@@ -97,9 +97,10 @@ def run_afield(connection, options, job, precision):
                 **common,
             )
         if job == "neophile":
-            # A refresh in every turn, which is at least the usual share, and one before the first.
+            # A refresh in every turn, which is at least the usual share.
             settings["neophile.every"] = min(8, options.steps)
-            turns.done = -settings["neophile.every"]
+            # The step that warms up must be a styled one, and those follow the first refresh.
+            turns.done -= settings["neophile.every"]
         afield.train(
             options.data, out=out, method=job, batch_size=options.batch, steps=10**6, **common
         )
