@@ -5,6 +5,7 @@ from torch.testing import assert_close
 from afield.nn import StyleNeophile
 from afield.nn._greedy import pick_novel, pick_prototypes
 from afield.nn._queue import Queue
+from afield.nn._style import style_of
 
 
 @pytest.fixture(autouse=True)
@@ -135,3 +136,13 @@ def test_a_loaded_layer_carries_on_the_same():
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match="must be 1 or more"):
         StyleNeophile(3, **options)
+
+
+@pytest.mark.parametrize("unbiased", [False, True])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_style_has_the_value_and_both_derivatives_of_its_formula(unbiased, layout):
+    x = (2 + torch.randn(2, 3, 4, 2).double()).contiguous(memory_format=layout).requires_grad_()
+    variance, mean = torch.var_mean(x, (2, 3), correction=int(unbiased))
+    assert_close(style_of(x, unbiased=unbiased), (mean, (variance + 1e-6).sqrt()))
+    for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
+        assert check(lambda x: style_of(x, unbiased=unbiased), x)

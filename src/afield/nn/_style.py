@@ -14,9 +14,13 @@ def style_of(x: Tensor, *, unbiased: bool = True) -> tuple[Tensor, Tensor]:
         raise ValueError(f"A feature map is shaped (N, C, ...), not {tuple(x.shape)}.")
     values = widen(x).flatten(2)
     count = values.shape[2]
-    # Two plain means are several times faster than var_mean on channels-last maps.
-    mean = values.mean(2)
-    variance = (values - mean[..., None]).square().mean(2)
+    # On channels-last maps var_mean is several times slower than two sums, and the gradient of a
+    # mean comes back in the other layout.
+    mean = values.sum(2) / count
+    centre = mean.detach()
+    offsets = values - centre[..., None]
+    # The last term is 0. It keeps second derivatives right, with no further pass over the maps.
+    variance = (offsets * offsets).sum(2) / count - (mean - centre).square()
     if unbiased and count > 1:
         variance = variance * (count / (count - 1))
     return mean, (variance + EPSILON).sqrt()
