@@ -23,6 +23,7 @@ import torch
 from scale import hardware, print_table
 
 RESNET18_OPERATIONS = 3.63e9  # of one forward pass at 224 pixels
+RACES = ("train", "predict", "osbp")
 CACHED_STEPS = 200  # a turn, since one step on cached features is too short to time
 
 
@@ -166,6 +167,22 @@ def row(title, slow, fast):
     return title, spread, *costs
 
 
+def race_training(options, own):
+    """The table's rows, and the seconds of an ERM step in the device's own precision."""
+    precisions = dict.fromkeys((own, "fp32"))
+    entries = {f"mixstyle {p}": (run_afield, "mixstyle", p) for p in precisions}
+    entries |= {method: (run_afield, method, own) for method in ("erm", "neophile")}
+    found = race(options, **baselines(options, baseline.train_mixstyle), **entries)
+    split, plain = best_baseline(found)
+    rows = [
+        row(f"MixStyle: baseline ({split}) / afield in {p}", plain, found[f"mixstyle {p}"])
+        for p in precisions
+    ]
+    rows.append(row("afield: MixStyle / ERM", found[f"mixstyle {own}"], found["erm"]))
+    rows.append(row("afield: Neophile / ERM", found["neophile"], found["erm"]))
+    return rows, statistics.median(found["erm"].seconds)
+
+
 def product_peak(device, precision):
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     side, seconds = 8192 if device.startswith("cuda") else 2048, []
@@ -191,36 +208,29 @@ def main():
     parser.add_argument("--device", default="cpu")
     for name, default in (("size", 224), ("batch", 64), ("steps", 8), ("rounds", 5), ("splits", 3)):
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--races", nargs="+", choices=RACES, default=RACES)
     options = parser.parse_args()
     if options.batch % 16:
         parser.error(
             "--batch must be a multiple of 16, which is how many images predict takes at once"
         )
     own = choose_hardware(options.device).precision
-    precisions, rows = dict.fromkeys((own, "fp32")), []
-
-    entries = {f"mixstyle {p}": (run_afield, "mixstyle", p) for p in precisions}
-    entries |= {method: (run_afield, method, own) for method in ("erm", "neophile")}
-    training = race(options, **baselines(options, baseline.train_mixstyle), **entries)
-    split, plain = best_baseline(training)
-    for p in precisions:
-        rows.append(
-            row(f"MixStyle: baseline ({split}) / afield in {p}", plain, training[f"mixstyle {p}"])
-        )
-    rows.append(row("afield: MixStyle / ERM", training[f"mixstyle {own}"], training["erm"]))
-    rows.append(row("afield: Neophile / ERM", training["neophile"], training["erm"]))
+    rows, erm_seconds = race_training(options, own) if "train" in options.races else ([], None)
     for job, plain_job in (("predict", baseline.predict), ("osbp", baseline.train_osbp)):
-        found = race(options, **baselines(options, plain_job), afield=(run_afield, job, own))
-        split, plain = best_baseline(found)
-        rows.append(row(f"{job}: baseline ({split}) / afield in {own}", plain, found["afield"]))
+        if job in options.races:
+            found = race(options, **baselines(options, plain_job), afield=(run_afield, job, own))
+            split, plain = best_baseline(found)
+            rows.append(row(f"{job}: baseline ({split}) / afield in {own}", plain, found["afield"]))
 
     print(f"{hardware()}\n{options.rounds} rounds of {options.steps} steps on {options.device}.")
     print_table(("A / B", "median ratio (range)", "A: a step, peak memory", "B"), *rows)
-    work = 3 * RESNET18_OPERATIONS * (options.size / 224) ** 2 * options.batch
-    peak = product_peak(options.device, own)
-    share = work / statistics.median(training["erm"].seconds) / peak
-    print(f"An ERM step, counted as direct convolutions, runs at {share:.0%} of the matrix-product")
-    print(f"peak of {peak / 1e9:.0f} GFLOP/s in {own}.")
+    if erm_seconds:
+        work = 3 * RESNET18_OPERATIONS * (options.size / 224) ** 2 * options.batch
+        peak = product_peak(options.device, own)
+        print(
+            f"An ERM step, counted as direct convolutions, runs at {work / erm_seconds / peak:.0%}"
+        )
+        print(f"of the matrix-product peak of {peak / 1e9:.0f} GFLOP/s in {own}.")
     print(f"afield --help takes {statistics.median(help_seconds() for _ in range(5)):.2f} s.")
 
 
