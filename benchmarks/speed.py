@@ -187,9 +187,10 @@ def product_peak(device, precision):
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     side, seconds = 8192 if device.startswith("cuda") else 2048, []
     matrix = torch.randn(side, side, device=device, dtype=dtype)
-    for _ in range(6):
+    product = torch.empty_like(matrix)  # or the time would include getting its memory
+    while sum(seconds) < 10:  # long enough to outlast a busy spell
         began = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
+        torch.mm(matrix, matrix, out=product)[0, 0].item()
         seconds.append(time.perf_counter() - began)
     return 2 * side**3 / min(seconds)
 
