@@ -15,6 +15,7 @@ import support
 from afield._bench import cell as cell_module
 from afield._bench.api import plan_bench
 from afield._bench.checks import check_plan
+from afield._methods.table import known_methods
 
 KILLED_AT_THE_TENTH_STEP = """
 import itertools, os, signal, sys
@@ -186,6 +187,27 @@ def test_dry_run_lists_cells_and_says_where_its_time_comes_from(cli, recipe, dom
     later = cli(*command, "--methods=erm", "--dry-run")
     assert "2 of 3 cells are left. Expect about 20 min" in later.out
     assert "keep those cells' pace" in later.out and "timed just now" not in later.out
+
+
+@pytest.mark.parametrize(
+    ("name", "late", "costly"),
+    [("neophile", {"neophile.every": 50}, "styled"), ("dsn", {"dsn.warmup": 0.9}, "difference")],
+)
+def test_dry_run_times_the_costly_steps_of_a_method_that_starts_late(
+    name, late, costly, cli, recipe, domains, tmp_path, monkeypatch
+):
+    method = known_methods([])[name]
+    terms, forward = [], method.forward
+
+    def noting(self, step):
+        losses = forward(self, step)
+        terms.append(set(losses))
+        return losses
+
+    monkeypatch.setattr(method, "forward", noting)
+    cli("bench", recipe(name, settings=late), "--data", domains, "--out", tmp_path, "--dry-run")
+    timed = terms[1:]  # the clock starts after the first step
+    assert timed and all(costly in names for names in timed)
 
 
 def test_dry_run_owns_up_to_what_it_cannot_time(cli, recipe, domains, tmp_path):

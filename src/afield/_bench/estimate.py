@@ -26,6 +26,8 @@ from afield._methods.step import Step
 
 _STEPS, _FEWEST_STEPS, _ENOUGH_SECONDS = 8, 3, 2.0
 _CLASSES, _IMAGES_A_CLASS = 2, 4
+# These methods' first steps are otherwise much cheaper than the rest.
+_FULL_COST_AT_ONCE = {"neophile": {"neophile.every": 1}, "dsn": {"dsn.warmup": 0}}
 
 
 class Estimate(NamedTuple):
@@ -107,6 +109,8 @@ def _seconds_a_step(cell: Cell, config: Config) -> float | None:
         "train.steps": _STEPS,
         "train.devices": 1,
     }
+    for name in config.methods:
+        settings |= _FULL_COST_AT_ONCE.get(name, {})
     try:
         with tempfile.TemporaryDirectory() as scratch, _quiet():
             for role, records in few.items():
