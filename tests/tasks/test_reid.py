@@ -125,6 +125,18 @@ def test_training_doubles_map_on_unseen_identities_and_cameras(run, market, tmp_
     assert {key: scores[key] for key in run.metrics["test"]} == pytest.approx(run.metrics["test"])
 
 
+def test_a_folder_of_junk_alone_says_so_in_any_role(run, market, tmp_path):
+    shutil.copy(next(market.glob("bounding_box_test/-1_*")), tmp_path)
+    model = afield.load(run)
+    for use in (
+        lambda: model.predict(market / "query", gallery=tmp_path),
+        lambda: model.evaluate(tmp_path),
+        lambda: read_identity_roles(DataConfig(sources=[str(market), str(tmp_path)])),
+    ):
+        with pytest.raises(afield.UserError, match="identity -1, which marks junk"):
+            use()
+
+
 def test_predict_gives_each_querys_best_matches(run, market, tmp_path, cli):
     known = sorted(market.glob("bounding_box_test/0061_*"))[0]
     shutil.copy(known, tmp_path / "who.jpg")

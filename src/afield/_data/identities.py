@@ -37,6 +37,8 @@ def read_identities(path: str, root: str | None, layout: Layout = "auto") -> Rea
             record = record._replace(domain=f"camera {int(found[2])}" if found else NO_CAMERA)
         if label != str(_JUNK):
             records.append(record._replace(label=label))
+    if reading.records and not records:
+        raise UserError(f"Every image in {path} has the identity {_JUNK}, which marks junk.")
     reading.records = records
     return reading
 
