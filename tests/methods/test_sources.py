@@ -63,11 +63,22 @@ def test_irm_squares_each_domains_slope(domains, weight, task_share, penalty_sha
 
 @BATCHES
 def test_vrex_is_the_variance_of_the_domains_losses(domains):
-    rig = Rig("vrex", domains=domains)
+    rig = Rig("vrex", domains=domains, weight=10)
     losses = rig.row_losses()
     expected = {"task": losses.mean(), "vrex.variance": 10 * by_domain(losses, domains).var()}
     assert rig.values() == approx(expected, rel=1e-4)
     assert rig.changes("vrex.variance", rig.network.head.parameters()) < 0
+
+
+def test_vrex_by_default_still_lowers_the_loss_of_an_easier_source():
+    rig = Rig("vrex")
+    rig.source.inputs.data *= 0.3
+    risks = by_domain(rig.row_losses(), rig.source.domains.tolist())
+    assert 0.1 < risks.mean() - risks.min() < 0.5  # as much as chance gives in a batch of 64
+    losses = rig.losses()
+    (plain,) = torch.autograd.grad(losses["task"], rig.source.inputs, retain_graph=True)
+    (whole,) = torch.autograd.grad(sum(losses.values()), rig.source.inputs)
+    assert ((plain * whole).sum(1) > 0).all()
 
 
 def test_rsc_mutes_the_top_features_of_the_rows_that_it_hurts_most():

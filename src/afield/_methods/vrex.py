@@ -10,7 +10,8 @@ class VRex(Method):
     """Penalise the variance of the sources' losses (Krueger et al., 2021)."""
 
     class Config(Method.Config):
-        weight: float = Field(10.0, ge=0)
+        # The usual 10 diverges under SGD: it climbs the loss of any source 0.05 below the mean.
+        weight: float = Field(1.0, ge=0)
         warmup: float = Field(0.1, ge=0, le=1)
 
     config: Config
