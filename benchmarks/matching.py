@@ -7,7 +7,7 @@ import torch
 from scale import hardware
 
 from afield._data.records import Record
-from afield._tasks.reid import score_matches
+from afield._judgement.matching import score_matches
 
 IDENTITIES, CAMERAS, WIDTH = 750, 6, 512
 

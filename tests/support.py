@@ -1,5 +1,6 @@
 """Small made-up data, and quick runs on it."""
 
+import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +46,30 @@ def write_domains(root, **options):
     for domain in STYLES:
         write_domain(Path(root) / domain, **options)
     return Path(root)
+
+
+def hugging_face(kind, folder):
+    """A tiny model with random weights, saved as transformers saves one."""
+    import transformers
+
+    tokens = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 8}
+    config = {
+        "resnet": lambda: transformers.ResNetConfig(
+            embedding_size=8, hidden_sizes=[8, 12, 16, 20], depths=[1] * 4, layer_type="basic"
+        ),
+        "vit": lambda: transformers.ViTConfig(**tokens, intermediate_size=16, image_size=32),
+        "dinov2": lambda: transformers.Dinov2Config(**tokens, image_size=48),
+        "clip": lambda: transformers.CLIPVisionConfig(
+            **tokens, intermediate_size=16, image_size=32
+        ),
+        "swin": lambda: transformers.SwinConfig(
+            image_size=32, embed_dim=8, depths=[1, 1], num_heads=[2, 2], window_size=2
+        ),
+    }[kind]()
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    preprocessing = {"size": 32, "image_mean": [0.4] * 3, "image_std": [0.3] * 3}
+    (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))
+    return folder
 
 
 def quick_train(sources, out, **options):

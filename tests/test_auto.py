@@ -2,6 +2,7 @@ import json
 import shutil
 import tomllib
 
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -9,10 +10,13 @@ from PIL import Image
 
 import afield
 from afield._auto import candidates, trials
-from afield._config import resolve
+from afield._data import survey
+from afield._engine import workbench
 from afield._engine.settings import AutoConfig
-from afield._methods.table import known_methods
-from support import CLASSES, quick_train, weights, write_domain, write_domains
+from afield._features import extractor
+from support import CLASSES, weights, write_domain, write_domains
+
+REAL_BACKBONE = candidates.PHOTO_BACKBONE
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +50,7 @@ def scripted(monkeypatch):
     def script(*scores):
         tried, left = [], iter(scores)
 
-        def hits(self, config, hardware, ranks):
+        def hits(self, config, workbench):
             tried.append(config)
             return [torch.arange(1000) < 1000 * next(left)]
 
@@ -86,7 +90,7 @@ def test_the_plan_is_recorded_repeats_and_ignores_target_labels(photos, backbone
     [
         ((0.995,), "lda", True),
         ((0.8, 0.805, 0.7, 0.7), "lda", True),
-        ((0.8, 0.9, 0.905, 0.7), "erm", True),
+        ((0.8, 0.9, 0.905, 0.7), "probe", True),
         ((0.8, 0.7, 0.85, 0.9), "mixstyle", False),
     ],
 )
@@ -99,10 +103,9 @@ def test_a_costlier_plan_needs_a_clear_gain(photos, tmp_path, scripted, scores, 
 
 
 @pytest.mark.parametrize(
-    ("adapts", "rival", "method"),
-    [(False, 0.85, "lda"), (False, 0.88, "erm"), (True, 0.88, "lda"), (True, 0.92, "erm")],
+    ("adapts", "rival", "method"), [(False, 0.85, "lda"), (False, 0.88, "probe"), (True, 1, "lda")]
 )
-def test_a_small_gain_at_home_does_not_displace_the_solved_head(
+def test_a_gain_at_home_seldom_displaces_the_discriminant(
     tmp_path, scripted, adapts, rival, method
 ):
     source = write_domain(tmp_path / "day", count=80, side=64)
@@ -179,25 +182,47 @@ def test_budgets(text, seconds):
     assert AutoConfig(budget=text).seconds == seconds
 
 
-def test_a_solved_run_repeated_with_another_method_really_trains(domains, tmp_path):
-    solved = quick_train(domains, tmp_path / "run", method="lda", steps=None)
-    options = {"train": {"method": "erm"}}
-    config = resolve(str(solved.path / "config.toml"), options, known_methods())
-    assert (planned(solved)["train"]["steps"], config.train.steps) == (1, 1500)
-    assert config.model.freeze
+def test_a_default_run_loads_its_backbone_once_and_hashes_each_image_once(
+    photos, tmp_path, monkeypatch
+):
+    loaded, hashed = [], []
+    load, digest = workbench.load_backbone, survey.digest_of
+    monkeypatch.setattr(workbench, "load_backbone", lambda m: loaded.append(m) or load(m))
+    for module in (survey, extractor):
+        monkeypatch.setattr(module, "digest_of", lambda path: hashed.append(path) or digest(path))
+    run = afield.train(photos, target=photos / "night", out=tmp_path / "run")
+    assert "held out in turn" in " ".join(planned(run)["auto"]["reasons"])
+    assert len(loaded) == 1
+    assert sorted(hashed) == sorted(map(str, photos.rglob("*.png")))
 
 
-def test_a_solved_run_repeated_unfrozen_gets_the_rates_for_fine_tuning(photos, backbone, tmp_path):
-    solved = afield.train(
-        photos, out=tmp_path / "run", method="lda", backbone=backbone, freeze=True
-    )
-    options = {"train": {"method": "mixstyle"}, "model": {"freeze": False}}
-    reused, fresh = (
-        resolve(recipe, options, known_methods()).optimizer
-        for recipe in (str(solved.path / "config.toml"), None)
-    )
-    assert reused == fresh
-    assert reused.head_lr_factor != planned(solved)["optimizer"]["head_lr_factor"]
+@pytest.mark.parametrize(
+    ("target", "sentence"),
+    [
+        (None, "not adapted to a target, because the run has none"),
+        ("night/rings/002.png", "not adapted to a target, because fewer than 10 images"),
+        ("night", "That offset was taken out"),
+    ],
+)
+@pytest.mark.report
+def test_it_says_what_it_did_about_the_target(photos, tmp_path, cli, target, sentence):
+    options = ["--target", photos / target] if target else []
+    result = cli("train", photos / "day", *options, "--out", tmp_path / "run")
+    assert sentence in result.err
+    assert sentence in (tmp_path / "run/report.html").read_text("utf-8")
+
+
+def test_the_default_plan_survives_a_new_place_on_the_real_backbone(tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "PHOTO_BACKBONE", REAL_BACKBONE)
+    try:
+        huggingface_hub.snapshot_download(REAL_BACKBONE, allow_patterns=["*.json", "*.safetensors"])
+    except Exception as error:
+        pytest.skip(f"{REAL_BACKBONE} cannot be had here: {type(error).__name__}")
+    source, target = (write_domain(tmp_path / n, count=5, side=64) for n in ("day", "night"))
+    run = afield.train(source, target=target, out=tmp_path / "run", settings={"lda.views": 16})
+    assert (run.metrics["method"], planned(run)["model"]["image_size"]) == ("lda", [224, 224])
+    assert run.metrics["target"]["accuracy"] > 0.9
+    assert afield.load(run).evaluate(target)["recall"] == run.metrics["target"]["recall"]
 
 
 def test_a_tight_budget_never_makes_images_larger(photos, tmp_path):

@@ -44,10 +44,41 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path):
         ("[train]\nsteps = 0", "train.steps cannot be 0"),
         ("[optimizer]\nlr = nan", "optimizer.lr cannot be nan"),
         ("[train", "not valid TOML"),
-        ("format = 2", "Upgrade afield"),
+        ("format = 3", "Upgrade afield"),
     ],
 )
 def test_a_wrong_recipe_gets_its_cause(tmp_path, text, message):
     (recipe := tmp_path / "r.toml").write_text(text)
     with pytest.raises(afield.UserError, match=message):
         resolved(recipe)
+
+
+def repeated(tmp_path, record, **options):
+    """The settings of a run's config.toml under other options."""
+    (tmp_path / "config.toml").write_text(record.to_toml(), encoding="utf-8")
+    return resolved(str(tmp_path / "config.toml"), **options)
+
+
+@pytest.mark.parametrize("before", ["lda", "prototypes", "osbp", "dann", "erm"])
+@pytest.mark.parametrize("after", ["lda", "svb", "coral", "erm"])
+def test_a_run_repeated_with_another_method_gets_that_methods_defaults(tmp_path, before, after):
+    own = {"model__freeze": True, "train__batch_size": 7}
+    again = repeated(tmp_path, resolved(train__method=before, **own), train__method=after)
+    assert again == resolved(train__method=after, **own)
+
+
+def test_a_repeated_run_keeps_what_was_chosen_even_where_that_was_the_default(tmp_path):
+    first = resolved(train__method="osbp", open_set__enabled=True, train__steps=500)
+    again = repeated(tmp_path, repeated(tmp_path, first), train__method="erm", model__freeze=True)
+    assert (again.open_set.enabled, again.train.steps) == (True, 500)
+
+
+@pytest.mark.parametrize(("after", "frozen"), [("erm", True), ("mixstyle", False)])
+def test_a_heads_run_stays_frozen_unless_the_new_method_cannot_be(tmp_path, after, frozen):
+    again = repeated(tmp_path, resolved(train__method="lda"), train__method=after)
+    fresh = resolved(train__method=after, model__freeze=frozen)
+    assert (again.model, again.train, again.optimizer) == (
+        fresh.model,
+        fresh.train,
+        fresh.optimizer,
+    )

@@ -14,8 +14,12 @@ from support import CLASSES, quick_train, write_domain
 
 @pytest.mark.parametrize(
     "options",
-    [{"open_set": True, "steps": 60}, {"method": "prototypes"}],
-    ids=["threshold", "unknown output"],
+    [
+        {"open_set": True, "steps": 60},
+        {"method": "prototypes"},
+        {"method": "lda", "open_set": True},
+    ],
+    ids=["threshold", "unknown output", "adapted"],
 )
 def test_onnx_answers_as_predict_does(domains, tmp_path, options):
     target = write_domain(tmp_path / "day", [*CLASSES, "slant"])

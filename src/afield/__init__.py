@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from afield._bench.api import bench
     from afield._errors import RunError, UserError
     from afield._export import export
+    from afield._loading import load
     from afield._methods.base import Method, Needs
     from afield._methods.step import Step
-    from afield._predict.loading import load
     from afield._predict.model import Model, Prediction
     from afield._report.page import report
 
@@ -46,7 +46,7 @@ _HOMES = {
     "export": "_export",
     "report": "_report.page",
     **dict.fromkeys(("Model", "Prediction"), "_predict.model"),
-    "load": "_predict.loading",
+    "load": "_loading",
 }
 
 

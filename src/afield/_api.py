@@ -13,20 +13,19 @@ from afield._auto.plan import plan
 from afield._config import Config, as_tables, read_recipe, resolve
 from afield._console import log
 from afield._data.dataset import Dataset, load_dataset
-from afield._data.identities import MARKET_TRAIN
 from afield._data.roles import Roles
-from afield._data.splits import class_names, make_dataset
-from afield._data.survey import check_unchanged, digest_all, survey
+from afield._data.splits import make_dataset
+from afield._data.survey import Survey, check_unchanged, digest_all
 from afield._engine import run_folder
-from afield._engine.ranks import Ranks, launched
+from afield._engine.ranks import launched
+from afield._engine.workbench import Workbench
 from afield._errors import UserError, first_few
 from afield._launch import launch
 from afield._methods.base import Method
-from afield._methods.table import TABLE, is_auto, known_methods, needs_of
-from afield._model.hardware import Hardware, choose_hardware
+from afield._methods.table import TABLE, is_auto, known_methods, needs_of, uses_target
+from afield._model.hardware import choose_hardware
 from afield._report.page import report as _write_report
 from afield._session import Session, environment
-from afield._tasks.classify import check_reserved_name
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Sequence[StrPath]
@@ -120,10 +119,12 @@ def train(
     folder = Path(out)
     run_folder.check_free(folder)
     roles = config.read_roles()
-    _check_roles(config, roles)
+    config.task.check(roles, needs_of(config.methods), config.open_set.enabled)
+    config.check_needs(roles)
     if _needs_launch(config):
-        with environment(config) as (hardware, ranks):
-            config = _planned(config, roles, hardware, ranks)
+        if is_auto(config.train.method):
+            with environment(config) as workbench:
+                config = _planned(config, roles, digest_all(roles.paths()), workbench)
         with tempfile.TemporaryDirectory() as scratch:
             (file := Path(scratch, run_folder.CONFIG)).write_text(
                 config.to_toml(), encoding="utf-8"
@@ -149,7 +150,8 @@ def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
     if _needs_launch(config):
         launch(config.train.devices, ["resume", os.path.abspath(folder)], folder)
         return Run(folder)
-    with environment(config) as (hardware, ranks), contextlib.ExitStack() as held:
+    with environment(config) as workbench, contextlib.ExitStack() as held:
+        ranks = workbench.ranks
         if ranks.count != config.train.devices:
             raise UserError(
                 f"This run began with {config.train.devices} processes, so it cannot resume with"
@@ -158,13 +160,13 @@ def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
         ranks.on_first(lambda: held.enter_context(run_folder.locked(folder)))
         dataset = load_dataset(folder / run_folder.IMAGES)
         check_unchanged(dataset)
-        session = Session(config, hardware, ranks)
+        session = Session(config, workbench)
         files = {item.digest: item.path for item in dataset.items()}
         for digest, reason in session.admit(files).items():
             raise UserError(
                 f"Cannot read {files[digest]} any more: {reason}. Put it back as it was."
             )
-        session.complete(folder, dataset, session.objective(dataset))
+        session.run(folder, session.build(dataset))
         if config.train.report:
             ranks.on_first(lambda: _write_report(folder))
     return Run(folder)
@@ -179,31 +181,31 @@ def _add_missing_report(folder: Path) -> None:
 
 
 def _start(folder: Path, config: Config, roles: Roles) -> None:
-    with environment(config) as (hardware, ranks), contextlib.ExitStack() as held:
+    with environment(config) as workbench, contextlib.ExitStack() as held:
+        ranks = workbench.ranks
         for path, layout in roles.layouts.items():
             log.info(f"{path}: {layout}.")
-        config = _planned(config, roles, hardware, ranks)
-        session = Session(config, hardware, ranks)
-        digests, unreadable = survey(roles.paths(), session.admit)
-        for path, reason in unreadable.items():
+        survey = digest_all(roles.paths())
+        if is_auto(config.train.method):
+            config = _planned(config, roles, survey, workbench)
+        session = Session(config, workbench)
+        survey = survey.narrowed(session.admit)
+        for path, reason in survey.unreadable.items():
             log.warning(f"Skipping {path}: {reason}.")
-        dataset = make_dataset(roles, digests, unreadable, config.data, config.train.seed)
+        dataset = make_dataset(roles, *survey, config.data, config.train.seed)
         _check_dataset(config, dataset)
-        _announce(session.config, dataset, str(hardware.device))
-        objective = session.objective(dataset)
+        _announce(session.config, dataset, str(workbench.hardware.device))
+        parts = session.build(dataset)
         files = {run_folder.IMAGES: dataset.to_json(), run_folder.CONFIG: session.config.to_toml()}
         ranks.on_first(lambda: run_folder.create(folder, files))
         ranks.on_first(lambda: held.enter_context(run_folder.locked(folder)))
-        session.complete(folder, dataset, objective)
+        session.run(folder, parts)
         if config.train.report:
             ranks.on_first(lambda: _write_report(folder))
 
 
-def _planned(config: Config, roles: Roles, hardware: Hardware, ranks: Ranks) -> Config:
-    if not is_auto(config.train.method):
-        return config
-    dataset = make_dataset(roles, *digest_all(roles.paths()), config.data, config.train.seed)
-    return plan(config, dataset, hardware, ranks)
+def _planned(config: Config, roles: Roles, survey: Survey, workbench: Workbench) -> Config:
+    return plan(config, make_dataset(roles, *survey, config.data, config.train.seed), workbench)
 
 
 def _paths(given: Paths | None) -> list[str] | None:
@@ -232,23 +234,6 @@ def _needs_launch(config: Config) -> bool:
     return True
 
 
-def _check_roles(config: Config, roles: Roles) -> None:
-    classes = class_names(roles.sources)
-    if config.train.task == "reid":
-        if config.open_set.enabled or needs_of(config.methods).stands_alone:
-            raise UserError(
-                "--task reid learns an embedding, so --open-set and the methods that only change"
-                " a classifier's answers do not fit. Try --method mixstyle."
-            )
-    elif MARKET_TRAIN in classes:
-        raise UserError(
-            f"The sources hold {MARKET_TRAIN}, as re-identification data does. Add --task reid."
-        )
-    if config.open_set.enabled:
-        check_reserved_name(classes)
-    config.check_needs(roles)
-
-
 def _check_dataset(config: Config, dataset: Dataset) -> None:
     needs = needs_of(config.methods)
     if needs.unlabeled and not (dataset.unlabeled or dataset.target):
@@ -256,10 +241,7 @@ def _check_dataset(config: Config, dataset: Dataset) -> None:
             "No image is left without a label. Lower --labels-per-class, or add --unlabeled or"
             " --target."
         )
-    adapts = needs.target or needs.second_domain or needs.unlabeled or needs.target_afterwards
-    if config.train.task == "reid" and dataset.target and not adapts:
-        log.warning(f"{config.train.method} makes no use of --target. Add +dann or +adabn to it.")
-    if config.train.average == "swad" and not dataset.validation:
+    if config.trains and config.train.average == "swad" and not dataset.validation:
         raise UserError(
             "SWAD follows the loss on validation images, and there are none. Give five images or"
             " more of a class, raise data.validation, or set train.average=ema."
@@ -274,7 +256,7 @@ def _check_dataset(config: Config, dataset: Dataset) -> None:
 def _announce(config: Config, dataset: Dataset, device: str) -> None:
     sizes = Counter(item.domain for item in (*dataset.train, *dataset.validation))
     log.info(f"Sources: {first_few((f'{name} ({size:,})' for name, size in sizes.items()), 8)}.")
-    kind = "identities" if config.train.task == "reid" else "classes"
+    kind = config.task.labels_are
     log.info(f"{len(dataset.classes):,} {kind}: {first_few(dataset.classes, 12)}.")
     uses = ("train", "validation", "target", "unlabeled", "test", "gallery")
     log.info(
@@ -285,8 +267,17 @@ def _announce(config: Config, dataset: Dataset, device: str) -> None:
     for note in dataset.notes:
         log.warning(note)
     train, (height, width) = config.train, config.model.image_size or (0, 0)
-    steps = f"for {train.steps:,} steps of {train.batch_size}, " if train.steps > 1 else ""
+    steps = f"for {train.steps:,} steps of {train.batch_size}, " if config.trains else ""
     log.info(
         f"Fitting {train.method} on {config.model.backbone} at {height} x {width}, "
         f"{steps}on {device} in {train.precision}."
     )
+    if not config.trains and train.steps > 1:
+        log.info(f"{train.method} is fitted in one go, so the steps do not change it.")
+    if not config.trains and (config.model.neck or config.model.head or not config.model.freeze):
+        log.warning("With no --steps, the layers before the head stay as they are.")
+    if dataset.target and not uses_target(config.methods):
+        (log.info if config.task.keeps_head else log.warning)(
+            f"{train.method} learns nothing from the target's images. Methods that do are listed"
+            " by: afield methods"
+        )

@@ -13,19 +13,21 @@ from pydantic import ValidationError
 
 from afield._console import log
 from afield._data.augment import AugmentConfig
-from afield._data.identities import read_identity_roles
 from afield._data.records import spelled_out
-from afield._data.roles import DataConfig, Roles, read_roles
+from afield._data.roles import DataConfig, Roles
 from afield._engine.settings import AutoConfig, OptimizerConfig, TrainConfig
 from afield._errors import UserError, suggest
 from afield._files import check_format, read_text
-from afield._methods.base import Needs
+from afield._judgement.scores import OpenSetConfig
+from afield._methods.base import Method, Needs
+from afield._methods.head import HeadMethod
 from afield._methods.table import Methods, check_needs, is_auto, look_up, needs_of
 from afield._model.architecture import ModelConfig
 from afield._section import Section
-from afield._tasks.classify import OpenSetConfig
+from afield._tasks.base import Task
+from afield._tasks.table import TASKS
 
-FORMAT = 1
+FORMAT = 2
 Tables = dict[str, dict[str, Any]]
 _SECTIONS: dict[str, type[Section]] = {
     "data": DataConfig,
@@ -36,15 +38,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "open_set": OpenSetConfig,
     "auto": AutoConfig,
 }
-_REID_DEFAULTS: Tables = {
-    "data": {"validation": 0.0},  # new identities are the only telling test
-    "model": {"image_size": (128, 64), "last_stride": 1, "neck": [512]},
-    "augment": {"color": 0.1},
-    "train": {"label_smoothing": 0.1, "sampler": "pooled"},
-    "optimizer": {"lr": 3e-4, "warmup": 0.05},
-    "mixstyle": {"sites": [1, 2]},
-}
-_OWN_NECK: Tables = {"model": {"last_stride": 2, "neck": []}}
+_DECIDE_DEFAULTS = ("backbone", "pretrained", "weights", "freeze")  # keys of [model]
 _PATHS = (
     *(("data", key) for key in ("sources", "target", "unlabeled", "test", "root")),
     ("model", "weights"),
@@ -67,8 +61,27 @@ class Config:
     def changed(self, section: str, **values: object) -> "Config":
         return replace(self, **{section: getattr(self, section).model_copy(update=values)})
 
+    @property
+    def task(self) -> Task:
+        return TASKS[self.train.task]
+
+    @property
+    def heads(self) -> dict[str, HeadMethod]:
+        """One at most."""
+        return {name: own for name, own in self.methods.items() if isinstance(own, HeadMethod)}
+
+    @property
+    def loop_methods(self) -> dict[str, type[Method]]:
+        return {name: own for name, own in self.methods.items() if isinstance(own, type)}
+
+    @property
+    def trains(self) -> bool:
+        """Whether the loop runs. Before a head, it does only if earlier layers are to learn."""
+        has_layers = not self.model.freeze or self.model.neck or self.model.head
+        return not self.heads or bool(has_layers and self.train.steps)
+
     def read_roles(self) -> Roles:
-        return (read_identity_roles if self.train.task == "reid" else read_roles)(self.data)
+        return self.task.read_roles(self.data)
 
     def check_needs(self, roles: Roles) -> None:
         check_needs(
@@ -89,11 +102,16 @@ class Config:
 def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
     if taken := [name for name in known if name in _SECTIONS]:
         raise UserError(f"'{taken[0]}' names a table of settings. Rename your method's class.")
-    given = merged(_fit_for_reuse(read_recipe(recipe), options, known) if recipe else {}, options)
-    for name, table in given.items():
+    stated = read_recipe(recipe) if recipe else {}
+    for name, table in merged(stated, options).items():
         origin = f"{recipe}: " if recipe and name not in options else ""
         _check_keys(name, table, _sections(known), origin)
-    config = assemble(given, known)
+    chosen = _keys(stated)
+    if "reasons" in stated.get("auto", {}):  # a run's record, which holds defaults too
+        chosen = set(_validated("auto", stated["auto"], AutoConfig).model_dump()["chosen"])
+        stated = _fit_for_reuse(stated, chosen, options, known)
+    config = assemble(merged(stated, options), known)
+    config = config.changed("auto", chosen=sorted(chosen | _keys(options)))
     _check_storable(config)
     planned = is_auto(config.train.method)
     idle = [name for name in options if name in known and name not in config.methods]
@@ -113,21 +131,41 @@ def _check_storable(config: Config) -> None:
             )
 
 
-def _fit_for_reuse(recipe: Tables, options: Tables, known: Methods) -> Tables:
-    """Under another method, a run's config loses what only suited a solved head."""
-    before = str(recipe.get("train", {}).get("method"))
-    if options.get("train", {}).get("method", before) == before:
-        return recipe
-    solved = before in known and known[before].needs.stands_alone
-    own = merged(known[before].defaults if solved else {}, {"model": {"freeze": None}})
+def _keys(tables: Tables) -> set[str]:
+    return {f"{name}.{key}" for name, table in tables.items() for key in table}
+
+
+def _fit_for_reuse(record: Tables, chosen: set[str], options: Tables, known: Methods) -> Tables:
+    """Under another method, a run's record loses what was only the old method's default."""
+    before = record.get("train", {}).get("method", "auto")
+    after = options.get("train", {}).get("method", before)
+    if after == before:
+        return record
+    # A user's own method may be unknown by now, and so may what it set.
+    before = "+".join(n for part in str(before).lower().split("+") if (n := part.strip()) in known)
+    own = {"train": {"method": before or "erm", "task": record["train"].get("task", "classify")}}
+    model = {
+        key: value for key, value in record.get("model", {}).items() if key in _DECIDE_DEFAULTS
+    }
+    old = assemble(own | {"model": model}, known)
+    defaults = tomllib.loads(old.to_toml())
+    del defaults["format"]
+    kept = chosen | {f"model.{key}" for key in _DECIDE_DEFAULTS}
+    if record.get("auto", {}).get("reasons"):  # auto never turns this on by itself
+        kept.add("open_set.enabled")
+    if "model.freeze" not in chosen and needs_of(look_up(str(after), known)).backbone_passes:
+        kept.remove("model.freeze")
+    if old.heads and record["train"].get("steps") == 1:  # format 1 gave a head other defaults
+        unused = {"train": {"steps": 1}, "optimizer": record.get("optimizer", {})}
+        defaults = merged(defaults, unused)
     return {
         name: {
             key: value
             for key, value in table.items()
-            if value != own.get(name, {}).get(key) and (name, key) != ("auto", "reasons")
+            if f"{name}.{key}" in kept or value != defaults.get(name, {}).get(key)
         }
-        for name, table in recipe.items()
-        if not (solved and name == "optimizer")  # those rates would ruin a backbone that trains
+        for name, table in record.items()
+        if name != "auto"
     }
 
 
@@ -136,18 +174,22 @@ def assemble(given: Tables, known: Methods) -> Config:
     sections = _sections(known)
     checked = {name: _validated(name, table, sections[name]) for name, table in given.items()}
     train: Any = checked.get("train", TrainConfig())
-    model: Any = checked.get("model", ModelConfig())
     methods = look_up(train.method, known)
+    with_methods = merged(*(method.defaults for method in methods.values()), given)
+    model: Any = checked.get("model", ModelConfig())
+    if any(isinstance(method, HeadMethod) for method in methods.values()):  # frozen by default
+        model = _validated("model", with_methods["model"], ModelConfig)
     defaults = _defaults_for(model, needs_of(methods))
-    if train.task == "reid":
-        defaults = merged(_REID_DEFAULTS, defaults, _OWN_NECK if model.backbone == "osnet" else {})
-    tables = merged(defaults, *(method.defaults for method in methods.values()), given)
+    defaults = merged(TASKS[train.task].defaults(model), defaults)
+    tables = merged(defaults, with_methods)
     if needs_of(methods).unknown_output:
         tables = merged(tables, {"open_set": {"enabled": True}})
     built: dict[str, Any] = {
         name: _validated(name, tables.get(name, {}), sections[name])
         for name in (*_SECTIONS, *methods)
     }
+    if not built["train"].steps and not any(isinstance(m, HeadMethod) for m in methods.values()):
+        raise UserError(f"train.steps cannot be 0: {train.method} needs one step or more.")
     return Config(
         **{name: built[name] for name in _SECTIONS},
         methods=methods,

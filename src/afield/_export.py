@@ -17,9 +17,9 @@ from afield._errors import RunError, UserError, missing_extra
 from afield._files import write_atomically
 from afield._model.card import Card, load_card, load_network
 from afield._model.network import Network
+from afield._tasks.table import TASKS
 
 FORMAT = 1
-_OUTPUTS = {"classify": ["label", "confidence", "probabilities"], "reid": ["embedding"]}
 _TOLERANCE = 1e-3
 _MOST_BYTES = 2 * 10**9  # of one protobuf message
 
@@ -31,10 +31,7 @@ class _Exported(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         embedded = self.network.backbone(images.float().permute(0, 3, 1, 2) / 255)
-        if self.card.task == "reid":
-            return (self.network.embedding(embedded),)
-        logits = self.network.classify(embedded)[1]
-        return *self.card.decide(logits), (logits / self.card.temperature).softmax(1)
+        return TASKS[self.card.task].exported(self.network, self.card, embedded)
 
 
 def export(run: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None) -> Path:
@@ -64,7 +61,7 @@ def _convert(model: _Exported) -> bytes:
                 model,
                 (_blotches(2, card),),
                 input_names=["images"],
-                output_names=_OUTPUTS[card.task],
+                output_names=list(TASKS[card.task].exported_names),
                 dynamic_shapes=({0: "batch"},),
                 dynamo=True,
                 verbose=False,
@@ -76,7 +73,7 @@ def _convert(model: _Exported) -> bytes:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this installation
     program.model.metadata_props["format"] = str(FORMAT)
-    if card.task == "classify":
+    if TASKS[card.task].keeps_head:
         program.model.metadata_props["labels"] = json.dumps(card.labels)
     content: bytes = program.model_proto.SerializeToString()
     return content

@@ -1,49 +1,43 @@
-"""One process's work on a run: building its parts, training them, and finishing."""
+"""One process's work on a run: the loop if anything trains, a head if one is asked for, the end."""
 
 import contextlib
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
 from afield._config import Config
+from afield._console import log
 from afield._data.dataset import Dataset
 from afield._data.store import PixelStore, Store
 from afield._engine import run_folder
-from afield._engine.averaging import make_average
-from afield._engine.checkpoint import Checkpoint
-from afield._engine.conclude import conclude, draw_methods
-from afield._engine.feature_cache import FeatureStore
-from afield._engine.feed import Feed
-from afield._engine.finish import finish
-from afield._engine.finish_reid import finish_reid
-from afield._engine.loop import fit
-from afield._engine.objective import Objective
-from afield._engine.optimizer import Optimizer
+from afield._engine.feature_store import FeatureStore
+from afield._engine.fit_head import fit_head
 from afield._engine.randomness import own_generators, seed_torch
-from afield._engine.ranks import Ranks, joining
-from afield._engine.scorer import Scorer, label_indices, random_rows
+from afield._engine.ranks import joining
+from afield._engine.scorer import Scorer, label_indices
+from afield._engine.workbench import Workbench
 from afield._errors import RunError
-from afield._methods.base import Setting
+from afield._features.extractor import Extractor
+from afield._files import write_json
+from afield._heads.base import Head
 from afield._methods.table import needs_of
 from afield._model.architecture import Architecture
-from afield._model.backbones import load_backbone
-from afield._model.hardware import Hardware, choose_hardware
+from afield._model.hardware import choose_hardware
 from afield._model.network import Network
 from afield._model.sites import find_sites
-from afield._model.winograd import use_winograd
-
-_THUMBNAIL = (32, 32)
-_WATCHED = 256  # the validation images whose loss guides averaging
+from afield._tasks.base import Fitted
+from afield._training import Training, thumbnails_for
 
 
 @contextlib.contextmanager
-def environment(config: Config) -> Iterator[tuple[Hardware, Ranks]]:
+def environment(config: Config) -> Iterator[Workbench]:
     hardware = choose_hardware(config.train.device, config.train.precision)
     with joining(hardware.device) as ranks, own_generators(hardware.device), torch.enable_grad():
         try:
-            yield hardware, ranks
+            yield Workbench(hardware, ranks, config.train.seed)
         except torch.OutOfMemoryError:
             size = config.train.batch_size
             raise RunError(
@@ -52,123 +46,85 @@ def environment(config: Config) -> Iterator[tuple[Hardware, Ranks]]:
             ) from None
 
 
+class Parts(NamedTuple):
+    """A network that is ready to be fitted to these images."""
+
+    dataset: Dataset
+    scorer: Scorer
+    training: Training | None
+
+
 class Session:
-    def __init__(self, config: Config, hardware: Hardware, ranks: Ranks) -> None:
-        self._hardware, self._ranks, self._needs = hardware, ranks, needs_of(config.methods)
-        seed_torch(hardware.device, config.train.seed, "backbone")
-        self._backbone = load_backbone(config.model)
+    def __init__(self, config: Config, workbench: Workbench) -> None:
+        self._hardware, self._ranks = workbench.hardware, workbench.ranks
+        self._needs, frozen = needs_of(config.methods), config.model.freeze
+        load = workbench.frozen_backbone if frozen else workbench.backbone_to_train
+        self._backbone = load(config.model)
         size = self._backbone.preprocessing.size
         self.config = config.changed("model", image_size=size).changed(
-            "train", precision=hardware.precision, devices=ranks.count
+            "train", precision=self._hardware.precision, devices=self._ranks.count
         )
         self._sites = find_sites(self._backbone) if self._needs.restyles else []
         with torch.no_grad():
             self._width = self._backbone.dry_pass().shape[1]
-
-        self._thumbnails: Store | None = None
-        self._store: Store = PixelStore(size, config.data.memory_gb)
-        if config.model.freeze:
-            self._store = FeatureStore(self._backbone.requires_grad_(False), hardware, ranks)
-            self._thumbnails = (
-                PixelStore(_THUMBNAIL, config.data.memory_gb) if self._needs.pixels else None
-            )
+        self._features = workbench.features(config.model) if frozen else None
+        self._store: Store = self._features or PixelStore(size, config.data.memory_gb)
+        self._thumbnails = thumbnails_for(config)
 
     def admit(self, files: Mapping[str, str]) -> dict[str, str]:
+        """Decode these images or get their features. Returns why each unreadable one is so."""
         return self._store.admit(files) | (
             self._thumbnails.admit(files) if self._thumbnails else {}
         )
 
-    def objective(self, dataset: Dataset) -> Objective:
-        config, classes = self.config, len(dataset.classes)
+    def build(self, dataset: Dataset) -> Parts:
+        config, unknown = self.config, self._needs.unknown_output
         seed_torch(self._hardware.device, config.train.seed, "network")
         architecture = Architecture(
             backbone=self._backbone.spec,
             width=self._width,
             last_stride=config.model.last_stride,
             normalize=config.model.normalize,
-            unknown_parts=config.model.unknown_parts if self._needs.unknown_output else 1,
+            unknown_parts=config.model.unknown_parts if unknown else 1,
             neck=config.model.neck,
             head=config.model.head,
-            outputs=classes + self._needs.unknown_output,
+            outputs=len(dataset.classes) + unknown,
         )
-        network = Network(self._backbone, architecture)
-        use_winograd(network)
-        setting = Setting(
-            width=network.width,
-            classes=classes,
-            domains=len(dataset.domains),
-            has_target=bool(dataset.target),
-            image_size=self._backbone.preprocessing.size,
-            site_channels=tuple(site.channels for site in self._sites),
-        )
-        objective = Objective(
-            network,
-            {
-                name: method(config.method_settings[name], setting)
-                for name, method in config.methods.items()
-            },
-            needs=self._needs,
-            sites=self._sites,
-            hardware=self._hardware,
-            frozen=config.model.freeze,
-            label_smoothing=config.train.label_smoothing,
-        )
-        return self._hardware.place(objective)
+        network = self._hardware.place(Network(self._backbone, architecture))
+        scorer = Scorer(network, self._store, self._hardware, self._ranks)
+        training = Training(config, scorer, dataset, self._sites) if config.trains else None
+        return Parts(dataset, scorer, training)
 
-    def feed(self, dataset: Dataset) -> Feed:
-        return Feed(
-            dataset,
-            self._store,
-            self._thumbnails,
-            needs=self._needs,
-            train=self.config.train,
-            augment=self.config.augment,
-            device=self._hardware.device,
-            ranks=self._ranks,
-        )
-
-    def complete(self, folder: Path, dataset: Dataset, objective: Objective) -> None:
-        """Train to the last step, then save and score the model."""
-        config, feed, ranks = self.config, self.feed(dataset), self._ranks
-        scorer = self._train(folder, dataset, objective, feed)
-        ranks.on_first(lambda: draw_methods(folder, objective.eval(), feed, config.train.steps))
-        if config.train.task == "reid":
-            finish_reid(folder, scorer, dataset, config.train)
-        else:
-            finish(folder, scorer, dataset, config.train, config.open_set)
-        ranks.on_first((folder / run_folder.CHECKPOINT).unlink)
+    def run(self, folder: Path, parts: Parts) -> None:
+        """Fit the model, then save and score it."""
+        config, dataset = self.config, parts.dataset
+        metrics: dict[str, Any] = {"format": run_folder.METRICS_FORMAT}
+        metrics["method"] = config.train.method
+        if head := self._fit(folder, parts, draw=True):
+            metrics["head"] = {"notes": head.notes, "target_shares": head.target_shares}
+            for note in head.notes:
+                log.info(note)
+        metrics |= config.task.finish(Fitted(folder, parts.scorer, dataset, config.open_set))
+        metrics |= {"skipped": dataset.skipped, "notes": dataset.notes}
+        # Last, since it marks the run as finished.
+        self._ranks.on_first(lambda: write_json(folder / run_folder.METRICS, metrics))
+        self._ranks.on_first(lambda: (folder / run_folder.CHECKPOINT).unlink(missing_ok=True))
 
     def trial(self, dataset: Dataset) -> torch.Tensor:
-        """Train and keep nothing but whether each test image comes out right."""
+        """Fit, and keep nothing but whether each test image comes out right."""
         with tempfile.TemporaryDirectory() as scratch:
-            scorer = self._train(
-                Path(scratch), dataset, self.objective(dataset), self.feed(dataset)
-            )
-        return scorer.logits(dataset.test).argmax(1) == label_indices(dataset.test, dataset.classes)
+            self._fit(Path(scratch), parts := self.build(dataset), draw=False)
+        answers = parts.scorer.logits(dataset.test).argmax(1)
+        return answers == label_indices(dataset.test, dataset.classes)
 
-    def _train(self, folder: Path, dataset: Dataset, objective: Objective, feed: Feed) -> Scorer:
-        config, ranks = self.config, self._ranks
-        frozen, device = config.model.freeze, self._hardware.device
-        scorer = Scorer(objective.network, self._store, self._hardware, ranks)
-        watched = [dataset.validation[row] for row in random_rows(dataset.validation, _WATCHED)]
-        average = make_average(
-            objective.network, config.train, lambda: scorer.loss(watched, dataset.classes)
-        )
-        optimizer = Optimizer(objective, self._backbone, config.optimizer, config.train.steps)
-        checkpoint = Checkpoint(
-            folder / run_folder.CHECKPOINT, objective, optimizer, average, frozen
-        )
-        fit(
-            objective,
-            feed,
-            optimizer,
-            average,
-            checkpoint,
-            history_file=folder / run_folder.HISTORY,
-            config=config.train,
-            device=device,
-            ranks=ranks,
-        )
-        seed_torch(device, config.train.seed, "conclusion", ranks.rank)
-        conclude(objective, feed, average, config.train, frozen, ranks)
-        return scorer
+    def _fit(self, folder: Path, parts: Parts, draw: bool) -> Head | None:
+        if parts.training:
+            parts.training.run(folder, self._thumbnails, draw)
+        for name, method in self.config.heads.items():
+            # A backbone that trained has weights of its own, which no other run would share.
+            store = self._features or FeatureStore(
+                Extractor(self._backbone, self._hardware, cache=None), self._ranks
+            )
+            settings = self.config.method_settings[name]
+            return fit_head(method, settings, parts.scorer, store, parts.dataset)
+        return None

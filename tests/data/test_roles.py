@@ -106,3 +106,20 @@ def test_sources_and_tests_need_labels(write, config):
     write("flat/1.png")
     with pytest.raises(UserError, match="flat has no labels"):
         roles(**config)
+
+
+def test_a_table_that_labels_some_of_the_target_is_learnt_from_and_not_scored():
+    Path("filled.csv").write_text("path,label\nd/z/a/1.png,a\nd/z/b/1.png,b\nd/z/b/2.png,\n")
+    found = roles(["d/x", "filled.csv"], target="d/z")
+    assert [r.path for r in found.sources if r.domain == "filled"] == ["d/z/a/1.png", "d/z/b/1.png"]
+    assert [record.path for record in found.target] == ["d/z/a/2.png", "d/z/b/2.png"]
+    assert "The 2 target images that filled.csv labels are trained on" in found.notes[0]
+
+
+@pytest.mark.parametrize(("role", "images"), [("test", "1"), ("target", "12")])
+def test_a_source_that_is_held_out_whole_is_named(role, images):
+    rows = [f"d/z/{label}/{n}.png,{label}" for label in "ab" for n in images]
+    Path("z.csv").write_text("\n".join(["path,label", *rows]))
+    found = roles(["d/x", "z.csv"], **{role: "d/z"})
+    assert (places(found.sources), len(getattr(found, role))) == ("x", 4)
+    assert "z.csv is not trained on" in found.notes[0]

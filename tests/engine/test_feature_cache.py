@@ -2,9 +2,10 @@ import shutil
 
 import pytest
 
-from afield._engine.feature_cache import cache_folder
-from afield._model.inference import Embedder
-from support import quick_train, weights
+import afield
+from afield._features.cache import cache_folder
+from afield._features.embedder import Embedder
+from support import hugging_face, quick_train, weights
 
 
 @pytest.fixture
@@ -30,6 +31,29 @@ def test_another_backbone_or_preprocessing_has_features_of_its_own(
     quick_train(domains / "day", tmp_path / "a", freeze=True, precision="fp32")
     quick_train(domains / "day", tmp_path / "b", freeze=True, **{"precision": "fp32", **change})
     assert sum(embedded) == 60
+
+
+@pytest.mark.parametrize("kind", ["digits", "dinov2"])
+def test_predict_reads_what_train_computed_and_adds_nothing(
+    domains, tmp_path, embedded, monkeypatch, kind
+):
+    backbone = kind if kind == "digits" else hugging_face(kind, tmp_path / "backbone")
+    run = quick_train(domains / "day", tmp_path / "run", freeze=True, backbone=backbone)
+    entries = sorted(cache_folder().rglob("*"))
+    images = [domains / "day", domains / "dusk/rings", domains / "day/rings"]
+    from_cache = afield.load(run).predict(images)
+    assert sum(embedded) == 30 + 10
+    assert sorted(cache_folder().rglob("*")) == entries
+    monkeypatch.setenv("AFIELD_CACHE", str(tmp_path / "none"))
+    assert afield.load(run).predict(images) == from_cache
+    assert sum(embedded) == 40 + 50
+
+
+def test_views_are_cached_too(domains, tmp_path, embedded):
+    options = {"method": "lda", "settings": {"lda.views": 20}}
+    first = quick_train(domains / "day", tmp_path / "a", **options)
+    assert weights(quick_train(domains / "day", tmp_path / "b", **options)) == weights(first)
+    assert sum(embedded) == 30 + 20
 
 
 def test_damaged_entries_are_rebuilt(domains, tmp_path, embedded):

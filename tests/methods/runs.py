@@ -14,7 +14,9 @@ from afield import Method, _api
 from afield._engine.objective import Objective
 from afield._methods.table import TABLE
 
-SPECS = ["erm", *TABLE, "fixmatch+mixstyle", "mixstyle+dann"]
+LOOP_METHODS = [name for name, entry in TABLE.items() if isinstance(entry.method, type)]
+HEADS = [name for name in TABLE if name not in LOOP_METHODS]
+SPECS = ["erm", *LOOP_METHODS, "fixmatch+mixstyle", "mixstyle+dann"]
 # Without these, a method would sit out a run of four steps.
 EAGER = {
     "neophile": {"every": 1, "source_size": 20, "novel_size": 12, "prototypes": 2, "novel": 2},
@@ -61,6 +63,8 @@ def _be_a_rank(root, out, rank):
         for spec in SPECS:
             _, objective = train(spec, root, out / spec)
             (out / f"{spec}.{rank}.json").write_text(json.dumps(fingerprints(objective)))
+        for name in HEADS:
+            support.quick_train(root / "day", out / name, target=root / "night", method=name)
     distributed.destroy_process_group()
 
 

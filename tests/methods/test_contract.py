@@ -77,8 +77,6 @@ def plain(root, tmp_path_factory):
 def test_every_trainable_parameter_gets_a_gradient(spec, plain):
     gradients = plain(spec).gradients
     for name, parameter in plain(spec).objective.named_parameters():
-        if spec in ("lda", "prototypes") and name.startswith("network.backbone"):
-            continue  # frozen by default
         assert parameter in gradients, name
         # A bias just before BatchNorm may get exactly nothing.
         assert gradients[parameter] > 0 or name.endswith("bias"), name
@@ -130,6 +128,10 @@ def test_two_ranks_end_with_equal_weights_and_buffers(root, plain, tmp_path):
         alone = runs.fingerprints(plain(spec).objective)
         assert first == second, spec
         assert first.keys() == alone.keys() and first != alone, spec
+    for name in runs.HEADS:
+        options = {"target": root / "night", "method": name}
+        alone = support.quick_train(root / "day", tmp_path / f"{name} alone", **options)
+        assert support.weights(tmp_path / name) == support.weights(alone), name
 
 
 @every_method
@@ -204,8 +206,6 @@ def test_a_frozen_backbone_trains_or_is_refused(spec, root, tmp_path):
 def test_the_defaults_learn_a_tiny_shifted_task(spec, root, tmp_path):
     settings = {"model.neck": [32]} if needs(spec).batch_norm else {}
     options = {"eager": False, "settings": settings, "steps": 40}
-    if spec == "prototypes":  # whose task is a target that holds a new class
-        options["target"] = support.write_domain(tmp_path / "night", [*support.CLASSES, "slant"])
     run, _ = runs.train(spec, root, tmp_path / "run", **options)
     images = sorted(root.glob("night/*/*.png"))
     predictions = afield.load(run, device="cpu").predict(images)

@@ -11,7 +11,7 @@ from methods.rig import Rig
 from afield._methods.table import TABLE
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", runs.LOOP_METHODS)
 def test_a_step_never_reads_a_value_from_the_device(name, monkeypatch):
     """Meta tensors hold no values, so anything that would wait for a GPU raises on them."""
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())

@@ -44,7 +44,7 @@ def test_a_methods_page_gives_every_setting_and_its_default(name):
             assert json.loads(listed[key]) == pytest.approx(default, rel=1e-3), key
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", runs.LOOP_METHODS)
 def test_a_methods_page_gives_every_logged_value(name):
     rig = Rig(name, neck=[4], **{**runs.EAGER, "dsn": {"similarity": "both"}}.get(name, {}))
     for index in (50, 51):

@@ -10,24 +10,7 @@ import afield
 from afield._model.architecture import ModelConfig
 from afield._model.backbones import load_backbone
 from afield._model.sites import attach, find_sites
-from support import quick_train
-
-
-def hugging_face(kind, folder):
-    import transformers
-
-    tokens = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 8}
-    config = {
-        "resnet": lambda: transformers.ResNetConfig(
-            embedding_size=8, hidden_sizes=[8, 12, 16, 20], depths=[1] * 4, layer_type="basic"
-        ),
-        "vit": lambda: transformers.ViTConfig(**tokens, intermediate_size=16, image_size=32),
-        "dinov2": lambda: transformers.Dinov2Config(**tokens, image_size=48),
-    }[kind]()
-    transformers.AutoModel.from_config(config).save_pretrained(folder)
-    preprocessing = {"size": 32, "image_mean": [0.4] * 3, "image_std": [0.3] * 3}
-    (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))
-    return folder
+from support import hugging_face, quick_train
 
 
 def random_backbone(name, size):
@@ -43,7 +26,7 @@ def random_backbone(name, size):
     ],
 )
 def test_sites_are_the_ends_of_stages_or_the_early_blocks(name, size, sites):
-    assert [site.name for site in find_sites(random_backbone(name, size))][:3] == sites[:3]
+    assert [site.name for site in find_sites(random_backbone(name, size))] == sites
 
 
 def test_a_copy_of_a_styled_network_is_not_styled():
@@ -96,6 +79,25 @@ def test_weights_come_from_a_local_file(name, suffix, domains, tmp_path):
     run = quick_train(domains / "day", tmp_path / "run", freeze=True, **options)
     saved = load_file(run.path / "model.safetensors")
     assert all(torch.equal(saved[f"backbone.encoder.{key}"], state[key]) for key in state)
+
+
+@pytest.mark.parametrize("kind", ["vit", "dinov2", "clip", "swin"])
+def test_weights_are_stored_and_read_under_their_published_names(kind, domains, tmp_path):
+    folder = hugging_face(kind, tmp_path / "backbone")
+    published = load_file(file := shutil.move(folder / "model.safetensors", tmp_path))
+    options = {"backbone": folder, "image_size": 32, "settings": {"model.weights": file}}
+    run = quick_train(domains / "day", tmp_path / "run", method="probe", **options)
+    saved = load_file(run.path / "model.safetensors")
+    for name, value in published.items():
+        key = "backbone.encoder.model." + name.removeprefix("vision_model.")
+        assert "pooler" in name or saved[key].equal(value)
+    assert afield.load(run).evaluate(domains / "day")["accuracy"] > 0.6
+
+
+def test_a_weights_file_of_another_model_gets_a_message(tmp_path):
+    vit, other = (hugging_face(kind, tmp_path / kind) for kind in ("vit", "clip"))
+    with pytest.raises(afield.UserError, match=r"Cannot load .*model.safetensors as .*it lacks"):
+        load_backbone(ModelConfig(backbone=str(vit), weights=str(other / "model.safetensors")))
 
 
 def test_a_weights_file_cannot_run_code(tmp_path):

@@ -15,9 +15,9 @@ import afield
 from afield._data.identities import read_identity_roles, read_test_set
 from afield._data.records import Record
 from afield._data.roles import DataConfig
+from afield._judgement.matching import score_matches
 from afield._model.architecture import ModelConfig
 from afield._model.backbones import load_backbone
-from afield._tasks.reid import score_matches
 from support import quick_train
 
 

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 from afield._auto.facts import Facts
-from afield._config import Tables, merged, read_recipe
+from afield._config import Config, Tables, merged, read_recipe
+from afield._model.architecture import ModelConfig
 
 PHOTO_BACKBONE = "facebook/dinov2-small"
 _TINY_UPSCALED = 112
+_MOST_PROBED_CLASSES = 100  # beyond which its cross-validation would outlast the rest of a run
 _LEAD_AT_HOME, _LEAD_OVER_ADAPTED = 0.06, 0.1
 
 
@@ -23,7 +25,7 @@ class Candidate:
 
 
 def candidates_for(facts: Facts) -> list[Candidate]:
-    if facts.reid:
+    if not facts.keeps_head:
         if not facts.may_train:
             return [Candidate("a neck that embeds frozen features", "erm", {})]
         return [Candidate("an embedding trained with MixStyle", "mixstyle", {}, most_steps=2000)]
@@ -38,8 +40,16 @@ def candidates_for(facts: Facts) -> list[Candidate]:
     return frozen if facts.open_set and facts.has_target else [*frozen, *_trained(facts)]
 
 
+def likely_model(config: Config) -> ModelConfig:
+    """The backbone that a plan for these options starts from, unless the images are tiny."""
+    model = config.model
+    stays = "backbone" in config.given.get("model", {}) or not model.pretrained
+    photos = model.model_copy(update={"backbone": PHOTO_BACKBONE})
+    return model if stays or not config.task.keeps_head else photos
+
+
 def _lead(facts: Facts) -> float:
-    """What the solved head gains by adapting to a target does not show at home either."""
+    """What a head gains by adapting to a target does not show at home either."""
     return _LEAD_OVER_ADAPTED if facts.has_target and facts.may_freeze else _LEAD_AT_HOME
 
 
@@ -52,11 +62,12 @@ def _frozen(facts: Facts) -> list[Candidate]:
     if facts.open_set and facts.has_target:
         title = "class means on frozen features, with what lies far from them called unknown"
         return [Candidate(title, "prototypes", {"model": model})]
-    moved = ", moved towards the target's images" if facts.has_target else ""
-    return [
-        Candidate(f"a head solved on frozen features{moved}", "lda", {"model": model}),
-        Candidate("a linear probe on frozen features", "erm", {"model": model}, _lead(facts)),
-    ]
+    moved = ", adapted to the target" if facts.has_target else ""
+    first = Candidate(f"a discriminant on frozen features{moved}", "lda", {"model": model})
+    # On real shifts it trails the adapted head by far more than any score at home could make up.
+    lead = None if facts.has_target and not facts.tiny else _LEAD_AT_HOME
+    probe = Candidate("logistic regression on them", "probe", {"model": model}, lead)
+    return [first, probe] if facts.classes <= _MOST_PROBED_CLASSES else [first]
 
 
 def _trained(facts: Facts) -> list[Candidate]:

@@ -7,7 +7,7 @@ from afield._config import Config
 from afield._data.dataset import Dataset
 from afield._data.decode import Unreadable, size_of
 from afield._data.parallel import attempt_each
-from afield._engine.scorer import random_rows
+from afield._engine.scorer import sample_rows
 from afield._errors import UserError
 
 _TINY_SIDE, _MEASURED_IMAGES = 48, 64
@@ -16,10 +16,11 @@ _TINY_SIDE, _MEASURED_IMAGES = 48, 64
 @dataclass(frozen=True)
 class Facts:
     side: int  # the shorter one of a typical source image
+    classes: int
     has_target: bool
     has_unlabeled: bool
     open_set: bool
-    reid: bool
+    keeps_head: bool
     from_scratch: bool
     own_backbone: bool
     may_freeze: bool
@@ -31,7 +32,7 @@ class Facts:
 
 
 def gather_facts(config: Config, dataset: Dataset) -> Facts:
-    paths = [dataset.train[row].path for row in random_rows(dataset.train, _MEASURED_IMAGES)]
+    paths = [dataset.train[row].path for row in sample_rows(dataset.train, _MEASURED_IMAGES)]
     sides = [min(s) for s in attempt_each(size_of, paths) if not isinstance(s, Unreadable)]
     model, given = config.model, config.given.get("model", {})
     if model.weights and "backbone" not in given:
@@ -41,10 +42,11 @@ def gather_facts(config: Config, dataset: Dataset) -> Facts:
     wants_training = from_scratch or "optimizer" in config.given
     return Facts(
         side=statistics.median_low(sides or [224]),
+        classes=len(dataset.classes),
         has_target=bool(dataset.target),
         has_unlabeled=bool(dataset.target or dataset.unlabeled),
         open_set=config.open_set.enabled,
-        reid=config.train.task == "reid",
+        keeps_head=config.task.keeps_head,
         from_scratch=from_scratch,
         own_backbone="backbone" in given,
         may_freeze=model.freeze if "freeze" in given else not wants_training,

@@ -11,12 +11,12 @@ from afield._auto.trials import Trials, beats, mean_score
 from afield._config import Config, Tables, assemble, merged
 from afield._console import duration, log
 from afield._data.dataset import Dataset
-from afield._engine.feature_cache import FeatureStore
-from afield._engine.ranks import Ranks
+from afield._engine.fit_head import wanted_views
+from afield._engine.workbench import Workbench
 from afield._errors import UserError
-from afield._methods.table import known_methods, needs_of
-from afield._model.backbones import Backbone, load_backbone
-from afield._model.hardware import Hardware
+from afield._features.extractor import Picture
+from afield._methods.table import known_methods, uses_target
+from afield._model.backbones import Backbone
 
 _ALLOWANCE = 300  # seconds for trials and training when no budget is given; features come on top
 _FEWEST_STEPS, _LEAD_AWAY = 100, 0.01
@@ -36,9 +36,9 @@ class _Option:
     unseen_images: int  # that must pass the backbone once
 
 
-def plan(config: Config, dataset: Dataset, hardware: Hardware, ranks: Ranks) -> Config:
+def plan(config: Config, dataset: Dataset, workbench: Workbench) -> Config:
     """Reads the labels of the sources, and no others."""
-    return _Planner(config, dataset, hardware, ranks).plan()
+    return _Planner(config, dataset, workbench).plan()
 
 
 def _is_transformer(backbone: Backbone) -> bool:
@@ -46,11 +46,14 @@ def _is_transformer(backbone: Backbone) -> bool:
 
 
 class _Planner:
-    def __init__(self, config: Config, dataset: Dataset, hardware: Hardware, ranks: Ranks) -> None:
-        self._config, self._dataset, self._hardware, self._ranks = config, dataset, hardware, ranks
+    def __init__(self, config: Config, dataset: Dataset, workbench: Workbench) -> None:
+        self._config, self._dataset, self._workbench = config, dataset, workbench
+        hardware, ranks = workbench.hardware, workbench.ranks
         self._facts, self._budget = gather_facts(config, dataset), config.auto.seconds
         self._trials = Trials(dataset, _TINY_TRIAL_ROWS if self._facts.tiny else _TRIAL_ROWS)
-        self._digests = {item.digest for item in dataset.items()}
+        self._pictures = list(
+            {i.digest: Picture(i.path, i.digest) for i in dataset.items()}.values()
+        )
         self._true_rate = ranks.gather(costs.measured_rate(hardware))[0] * ranks.count
         # With no budget, no timing has a say, so the same command gives the same plan.
         self._rate = self._true_rate if self._budget else costs.usual_rate(hardware) * ranks.count
@@ -58,7 +61,7 @@ class _Planner:
         sharing = config.train.devices if hardware.device.type == "cpu" else 1
         self._batches = max(ranks.count, sharing)
         self._left = self._budget or _ALLOWANCE
-        self._backbones: dict[object, tuple[Backbone, float]] = {}
+        self._operations: dict[Backbone, float] = {}
         self._reasons: list[str] = []
 
     def plan(self) -> Config:
@@ -84,10 +87,12 @@ class _Planner:
             self._seconds(self._option(best.candidate, best.config), self._true_rate)
         )
         self._say(f"Plan: {self._name(best)}.")
-        if best.config.train.steps > 1 and needs_of(best.config.methods).stands_alone:
-            self._say("That head is solved and not trained, so the steps do not change it.")
+        if not self._facts.has_target:
+            self._say("There is no --target, so the model is not adapted to any other place.")
+        elif not uses_target(best.config.methods):
+            self._say("That plan learns nothing from the target's images.")
         log.info(f"Expected time from here: about {expected}.")
-        return best.config.changed("auto", reasons=self._reasons)
+        return best.config.changed("auto", reasons=self._reasons, chosen=self._config.auto.chosen)
 
     def _compare(self, best: _Option, others: list[Candidate]) -> _Option:
         away = self._trials.away_from_home
@@ -132,24 +137,23 @@ class _Planner:
         config = option.config.changed("train", steps=self._trial_steps(option))
         if config.train.average == "swad":  # which would need validation images of its own
             config = config.changed("train", average="ema")
-        return self._trials.hits(config, self._hardware, self._ranks)
+        return self._trials.hits(config, self._workbench)
 
     def _option(self, candidate: Candidate, config: Config | None = None) -> _Option:
         config = config or self._assembled(candidate)
-        key = (config.model.backbone, config.model.image_size)
-        if key not in self._backbones:
-            backbone = load_backbone(config.model)
-            self._backbones[key] = backbone, costs.operations_an_image(backbone)
-        backbone, operations = self._backbones[key]
+        backbone = self._workbench.frozen_backbone(config.model)
+        if backbone not in self._operations:
+            self._operations[backbone] = costs.operations_an_image(backbone)
         data = self._dataset
         unseen = len(data.validation) + len(data.target) + len(data.test)
         if config.model.freeze:
-            store = FeatureStore(backbone, self._hardware, self._ranks)
-            unseen = self._ranks.gather(store.count_missing(self._digests))[0]
+            settings = [config.method_settings[name] for name in config.heads]
+            views = [view for own in settings for _, view in wanted_views(data.train, own)]
+            unseen = self._workbench.features(config.model).count_missing(self._pictures + views)
         elif "head_first" in candidate.tables.get("optimizer", {}) and _is_transformer(backbone):
             candidate = replace(candidate, tables=merged(candidate.tables, _TRANSFORMER_RATES))
             config = self._assembled(candidate).changed("train", steps=config.train.steps)
-        return _Option(candidate, config, operations, unseen)
+        return _Option(candidate, config, self._operations[backbone], unseen)
 
     def _assembled(self, candidate: Candidate) -> Config:
         chosen = {"train": {"method": candidate.method}}
@@ -159,7 +163,7 @@ class _Planner:
         """Smaller images, where the features alone would break a budget."""
         free = self._budget and "image_size" not in self._config.given.get("model", {})
         model = option.config.model
-        own = self._backbones[model.backbone, model.image_size][0].preprocessing.size
+        own = self._workbench.frozen_backbone(model).preprocessing.size
         for size in _SMALLER_SIZES if free and model.freeze else ():
             if size < min(own) and self._seconds(option) > self._left:
                 tables = merged(option.candidate.tables, {"model": {"image_size": size}})
@@ -182,14 +186,14 @@ class _Planner:
     def _step_seconds(self, option: _Option, rate: float) -> float:
         rows = 0 if option.config.model.freeze else option.config.train.batch_size
         operations = rows * option.candidate.passes * option.image_operations * self._batches
-        passes = rows * option.candidate.passes * (self._hardware.device.type == "cpu")
+        passes = rows * option.candidate.passes * (self._workbench.hardware.device.type == "cpu")
         return operations / rate + passes * costs.SECONDS_A_CPU_PASS + costs.SECONDS_A_STEP
 
     def _seconds(self, option: _Option, rate: float | None = None) -> float:
         rate = rate or self._rate
         once = option.unseen_images * option.image_operations / rate
         steps = option.config.train.steps * self._step_seconds(option, rate)
-        return once + steps + len(self._digests) * costs.SECONDS_A_FILE
+        return once + steps + len(self._pictures) * costs.SECONDS_A_FILE
 
     def _trial_steps(self, option: _Option) -> int:
         steps = option.config.train.steps

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from afield._config import Config
 from afield._data.dataset import Dataset, Item
-from afield._engine.ranks import Ranks
-from afield._engine.scorer import random_rows
+from afield._engine.scorer import sample_rows
+from afield._engine.workbench import Workbench
 from afield._errors import UserError
-from afield._model.hardware import Hardware
 from afield._session import Session
 
 _MOST_FOLDS, _FEWEST_SCORED = 4, 20
@@ -37,12 +36,12 @@ class Trials:
     def files(self) -> dict[str, str]:
         return {item.digest: item.path for fold in self.folds for item in fold.items()}
 
-    def hits(self, config: Config, hardware: Hardware, ranks: Ranks) -> list[Tensor]:
+    def hits(self, config: Config, workbench: Workbench) -> list[Tensor]:
         """For each fold, whether each held-out image came out right."""
         found, session, unreadable = [], None, {}
         for fold in self.folds:
             if session is None or not config.model.freeze:  # training changes the backbone
-                session = Session(config, hardware, ranks)
+                session = Session(config, workbench)
                 unreadable = session.admit(self.files())
             groups = {
                 use: [item for item in getattr(fold, use) if item.digest not in unreadable]
@@ -91,4 +90,4 @@ def beats(hits: Sequence[Tensor], best: Sequence[Tensor], lead: float) -> bool:
 
 
 def _some(items: list[Item], most: int) -> list[Item]:
-    return [items[row] for row in random_rows(items, most)]
+    return [items[row] for row in sample_rows(items, most)]

@@ -23,6 +23,7 @@ from afield._methods.table import known_methods
 _RECORD_FORMAT = 1
 # These say where and how a run is carried out, and not what it is.
 _INCIDENTAL = {"train.device", "train.checkpoint_seconds", "train.report", "data.memory_gb"}
+_INCIDENTAL |= {"auto.chosen"}
 State = Literal["new", "broken", "finished"]
 
 
@@ -57,9 +58,13 @@ class Cell:
         return Run(self.folder).metrics
 
     @property
+    def scored_role(self) -> str:
+        """Not a run's headline, which may be of the sources' own test folders."""
+        return "test" if self.settings["data.test"] else "target"
+
+    @property
     def scores(self) -> dict[str, Any]:
-        """By role, because a run's headline may be of the sources' own test folders."""
-        return dict(self.metrics.get("test" if self.settings["data.test"] else "target", {}))
+        return dict(self.metrics.get(self.scored_role, {}))
 
     @property
     def record(self) -> dict[str, Any]:

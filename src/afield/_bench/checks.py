@@ -5,12 +5,14 @@ from pathlib import Path
 
 import torch
 
+from afield._auto.candidates import likely_model
 from afield._bench.cell import Cell
 from afield._bench.plan import Plan
 from afield._config import Config
 from afield._data.roles import Roles
 from afield._data.splits import class_names
 from afield._errors import UserError
+from afield._methods.table import is_auto
 from afield._model.backbones import load_backbone
 from afield._model.hardware import choose_hardware
 
@@ -51,7 +53,8 @@ def check_machine(cells: list[Cell], runs_here: bool) -> None:
     configs = [cell.config() for cell in {(cell.row, cell.task): cell for cell in cells}.values()]
     for device in {config.train.device for config in configs if runs_here}:
         choose_hardware(device)
-    models = {(c.model.backbone, c.model.weights, c.model.pretrained): c.model for c in configs}
+    needed = [likely_model(c) if is_auto(c.train.method) else c.model for c in configs]
+    models = {(model.backbone, model.weights, model.pretrained): model for model in needed}
     with torch.random.fork_rng(devices=[]):
         for model in models.values():
             load_backbone(model)

@@ -40,7 +40,7 @@ def estimate(cells: Sequence[Cell]) -> Estimate:
     finished = defaultdict(list)
     for cell in cells:
         if cell.state == "finished" and (took := cell.record.get("seconds")):
-            finished[cell.row].append(took / configs[cell.folder].train.steps)
+            finished[cell.row].append(took / max(configs[cell.folder].train.steps, 1))
     left = [cell for cell in cells if cell.state != "finished"]
     if not left:
         return Estimate({}, "Every cell has finished.")
@@ -50,7 +50,7 @@ def estimate(cells: Sequence[Cell]) -> Estimate:
     for cell in left:
         config = configs[cell.folder]
         kind = (config.train.method, config.train.batch_size, config.model.model_dump_json())
-        if config.train.method == "auto" or config.train.steps == 1:
+        if config.train.method == "auto" or config.heads or config.train.steps == 1:
             timed[kind] = None  # its time is not that of a known kind of step
         if cell.row not in finished and kind not in timed:
             log.info(f"Timing a few steps of {cell.row}.")
@@ -60,7 +60,7 @@ def estimate(cells: Sequence[Cell]) -> Estimate:
             untimed.add(cell.row)
         else:
             done = len(read_history(cell.folder / run_folder.HISTORY))
-            seconds[cell.folder] = pace * max(config.train.steps - done, 0)
+            seconds[cell.folder] = pace * max(max(config.train.steps, 1) - done, 0)
 
     sentences = [f"{len(left):,} of {len(cells):,} cells are left."]
     if seconds:

@@ -79,7 +79,7 @@ class _CellMaker:
     ) -> None:
         self._recipe, self._given, self._out = recipe, settings, out
         self._known = known_methods(own)
-        self._own = {name: method for name, method in self._known.items() if method in own}
+        self._own = {method.__name__.lower(): method for method in own}
 
     def check_settings(self, rows: Sequence[Row], tasks: Sequence[Task]) -> None:
         """A setting that no chosen row uses would otherwise never be looked at."""

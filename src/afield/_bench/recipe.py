@@ -85,7 +85,7 @@ class Task(Section):
 
 
 class Domains(Section):
-    tasks: Literal["hold-out", "pairs"] = "hold-out"
+    tasks: Literal["hold-out", "pairs", "pairs-by-folder"] = "hold-out"
     role: Literal["auto", "test", "target"] = "auto"
     names: list[Name] = []
 
@@ -132,6 +132,7 @@ class Recipe(Section):
     rows: list[Row] = Field(min_length=1, max_length=_MOST_ROWS)
     domains: Domains | None = None
     tasks: list[Task] = []
+    commonest: bool = False
     published: list[Published] = []
     search: Search | None = None
 

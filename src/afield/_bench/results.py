@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from afield._bench import search
+from afield._bench import commonest, search
 from afield._bench.cell import Cell
 from afield._bench.plan import Plan
 from afield._bench.recipe import Metric, Published
+from afield._methods.table import is_auto, uses_target
 
 METRIC_TITLES: dict[Metric, str] = {
     "accuracy": "Accuracy",
@@ -41,7 +42,7 @@ class Results:
     title: str
     columns: list[str]  # the tasks, and then their mean if there are several
     lines: dict[Metric, list[Line]]
-    rows: int  # how many lines are measured; the published ones follow
+    rows: int  # how many lines are measured; the commonest class and published ones follow
     notes: list[str]
     chosen: Chosen
 
@@ -49,6 +50,8 @@ class Results:
 def collect(plan: Plan, title: str) -> Results:
     chosen = _chosen(plan)
     scores = {key: cell.scores for key, cell in chosen.items()}
+    one_a_task = {task: cell for (_, task, _), cell in chosen.items() if plan.recipe.commonest}
+    constant = {task: commonest.commonest_scores(cell) for task, cell in one_a_task.items()}
     lines: dict[Metric, list[Line]] = {}
     for metric in plan.metrics:
         values = {
@@ -60,7 +63,9 @@ def collect(plan: Plan, title: str) -> Results:
             if (figures.metric or plan.metrics[0]) == metric
         ]
         lines[metric] = [_measured(plan, row.title, values) for row in plan.rows] + [
-            line for line in published if any(score.mean is not None for score in line.scores)
+            line
+            for line in (_constant(plan, constant, metric), *published)
+            if any(score.mean is not None for score in line.scores)
         ]
     columns = [*plan.seeds, *(["mean"] if len(plan.seeds) > 1 else [])]
     return Results(title, columns, lines, len(plan.rows), _notes(plan, lines), chosen)
@@ -99,6 +104,14 @@ def _measured(plan: Plan, row: str, values: dict[tuple[str, str, int], float]) -
     return Line(row, scores)
 
 
+def _constant(plan: Plan, by_task: dict[str, dict[str, float]], metric: Metric) -> Line:
+    found = [by_task.get(task, {}).get(metric) for task in plan.seeds]
+    known = [share for share in found if share is not None]
+    if len(found) > 1:
+        found.append(fmean(known) if len(known) == len(found) else None)
+    return Line(commonest.NAME, [Score(share and 100 * share) for share in found])
+
+
 def _deviation(values: list[float]) -> float | None:
     return stdev(values) if len(values) > 1 else None
 
@@ -108,6 +121,11 @@ def _published(plan: Plan, figures: Published) -> Line:
     if len(scores) > 1:
         scores.append(Score(figures.mean if plan.has_every_task else None))
     return Line(figures.name, scores, figures.source)
+
+
+def _learns_from_target(cell: Cell) -> bool:
+    config = cell.config()
+    return is_auto(config.train.method) or uses_target(config.methods)
 
 
 def _notes(plan: Plan, lines: dict[Metric, list[Line]]) -> list[str]:
@@ -124,7 +142,8 @@ def _notes(plan: Plan, lines: dict[Metric, list[Line]]) -> list[str]:
         notes.append("Some runs have no score: (2 of 3) counts those that have one.")
     if found := plan.recipe.search:
         notes.append(f"For each seed, the best of {found.trials} trials by the rule {found.rule}.")
-    adapting = dict.fromkeys(cell.row for cell in plan.cells if cell.settings["data.target"])
+    given = {cell.row: cell for cell in plan.cells if cell.settings["data.target"]}
+    adapting = [row for row, cell in given.items() if _learns_from_target(cell)]
     if 0 < len(adapting) < len(plan.rows):
         notes.append(f"Only these saw the scored images, without labels: {', '.join(adapting)}.")
     if sources := dict.fromkeys(line.source for line in every if line.source):

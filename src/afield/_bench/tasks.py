@@ -7,10 +7,11 @@ from pathlib import Path
 
 from afield._bench.recipe import Domains, Recipe, Task
 from afield._data.records import class_key
-from afield._data.tree import scan
+from afield._data.tree import Folder, scan
 from afield._errors import UserError, first_few, suggest
 
 ROLES = ("sources", "target", "unlabeled", "test")
+_Split = tuple[str, list[str], str]  # a task's name, its sources and what it holds out
 
 
 def list_tasks(recipe: Recipe, data: Path) -> list[Task]:
@@ -52,19 +53,50 @@ def locate(tasks: Sequence[Task], data: Path) -> list[Task]:
 
 
 def _generate(domains: Domains, data: Path) -> list[Task]:
-    names = list(dict.fromkeys(domains.names)) or _domains_in(data)
-    if len(names) < 2:
-        raise UserError("domains.names needs two domains or more.")
-    splits = (
-        [(f"{one} to {held}", [one], held) for one, held in itertools.permutations(names, 2)]
-        if domains.tasks == "pairs"
-        else [(held, [name for name in names if name != held], held) for held in names]
-    )
+    if domains.tasks == "pairs-by-folder":
+        splits = _pairs_by_folder(domains.names, data)
+    else:
+        names = list(dict.fromkeys(domains.names)) or _domains_in(data)
+        if len(names) < 2:
+            raise UserError("domains.names needs two domains or more.")
+        others = [(held, [name for name in names if name != held], held) for held in names]
+        splits = _pairs(names) if domains.tasks == "pairs" else others
     role = "target" if domains.role == "target" else "test"
     return [
         Task(name=name, sources=sources).model_copy(update={role: [held]})
         for name, sources, held in splits
     ]
+
+
+def _pairs(names: list[str], folder: str = "") -> list[_Split]:
+    title = f"{folder}: " if folder else ""
+    return [
+        (f"{title}{one} to {held}", [os.path.join(folder, one)], os.path.join(folder, held))
+        for one, held in itertools.permutations(names, 2)
+    ]
+
+
+def _pairs_by_folder(wanted: list[str], data: Path) -> list[_Split]:
+    def holds_domains(folder: Folder) -> bool:
+        return len(folder.children) > 1 and all(domain.children for domain in folder.children)
+
+    def names_in(folder: Folder) -> list[str]:
+        return [os.path.basename(child.path) for child in folder.children]
+
+    root = scan(str(data)) if data.is_dir() else Folder(data.name, str(data))
+    tasks = dict(zip(names_in(root), root.children, strict=True))
+    if not wanted and holds_domains(root) and not any(map(holds_domains, root.children)):
+        return _pairs(names_in(root))  # the folder of one task
+    names = wanted or list(tasks)
+    unfit = [name for name in names if name not in tasks or not holds_domains(tasks[name])]
+    if unfit or not names:
+        found = f"In {data}, there are not two labelled domains in {first_few(unfit)}"
+        raise UserError(
+            f"{found if tasks else f'There is no folder of images in {data}'}. --data names a"
+            " folder of tasks, laid out as:"
+            f"\n  {data / '<task>' / '<domain>' / '<class>' / '<image>'}"
+        )
+    return [split for name in names for split in _pairs(names_in(tasks[name]), name)]
 
 
 def _domains_in(data: Path) -> list[str]:

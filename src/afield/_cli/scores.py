@@ -55,6 +55,8 @@ def print_matching(scores: dict[str, Any]) -> None:
 
 
 def print_run(run: "Run") -> None:
+    from afield._tasks.table import TASKS
+
     metrics = run.metrics
     roles = ["validation", "target", "test"]
     if "map" in metrics:
@@ -67,10 +69,10 @@ def print_run(run: "Run") -> None:
         if estimate["doubts"] and "target" not in metrics:
             command = shlex.join(["afield", "evaluate", str(run.path), f"{run.path}/to-label.csv"])
             log.warning(f"{' '.join(estimate['doubts'])} Label to-label.csv, then run: {command}")
-    gallery = " --gallery KNOWN" if metrics.get("task") == "reid" else ""
+    options = TASKS[metrics.get("task", "classify")].predict_options
     if (run.path / "report.html").is_file():
         log.info(f"The report is {run.path / 'report.html'}")
     log.info(
         f"The model is in {run.path}. Use it with: afield predict {shlex.quote(str(run.path))}"
-        f" IMAGES{gallery}"
+        f" IMAGES{options}"
     )

@@ -15,7 +15,7 @@ from afield._data.reading import read_path, separate_domains, unify_classes
 from afield._data.records import SPLITS, Layout, Reading, Record
 from afield._data.roles import DataConfig
 from afield._data.splits import allowing
-from afield._data.survey import survey
+from afield._data.survey import digest_all
 from afield._errors import first_few
 
 _IMBALANCED = 3  # times the images of a domain's smallest class
@@ -27,9 +27,8 @@ def check_data(paths: Sequence[str], root: str | None, layout: Layout) -> dict[s
     separate_domains(readings)
     notes = [note for reading in readings for note in reading.notes] + unify_classes(readings)
     everything = [record for reading in readings for record in reading.records]
-    digests, unreadable = survey(
-        list(dict.fromkeys(record.path for record in everything)), _undecodable
-    )
+    files = list(dict.fromkeys(record.path for record in everything))
+    digests, unreadable = digest_all(files).narrowed(_undecodable)
     records = [record for record in everything if record.path in digests]
 
     counts: dict[str, Counter[str]] = {record.domain: Counter() for record in records}

@@ -69,7 +69,13 @@ def read_roles(config: DataConfig) -> Roles:
         read_path(path, root=config.root, labels=False) for path in real.distinct(config.unlabeled)
     ]
 
+    moved = _move_labelled_to_sources(sources, target, real)
     _take_out(sources, real.of([*target, *test]), real)
+    moved += [
+        f"{reading.path} is not trained on: all its images are given as --target or --test."
+        for reading in sources
+        if not reading.records
+    ]
     # A source that lies wholly among the unlabelled images is the labelled part of them.
     spare = real.of(unlabeled)
     _take_out([s for s in sources if spare and not real.of([s]) <= spare], spare, real)
@@ -89,7 +95,7 @@ def read_roles(config: DataConfig) -> Roles:
         separate_domains(group)
     readings = [*sources, *target, *test]
     notes = [note for reading in (*readings, *unlabeled) for note in reading.notes]
-    notes += merged + unify_classes([*target, *test], sorted(known), donors=sources)
+    notes += moved + merged + unify_classes([*target, *test], sorted(known), donors=sources)
     if _foreign(target, known) and not config.target_classes:
         notes.append(
             f"The target is not scored: no source has any of {first_few(_foreign(target, known))}."
@@ -143,6 +149,23 @@ def _records(readings: list[Reading]) -> list[Record]:
 def _take_out(readings: list[Reading], taken: set[str], real: _RealPaths) -> None:
     for reading in readings if taken else ():
         reading.records = [record for record in reading.records if real(record.path) not in taken]
+
+
+def _move_labelled_to_sources(
+    sources: list[Reading], target: list[Reading], real: _RealPaths
+) -> list[str]:
+    """A table of a few target images is someone's labelling, and is meant to be learnt from."""
+    notes = []
+    for table in [s for s in sources if target and s.layout == "a table" and len(sources) > 1]:
+        inside = real.of(target)
+        labelled = {real(record.path) for record in table.records if record.label is not None}
+        if real.of([table]) <= inside and labelled < inside:
+            _take_out(target, labelled, real)
+            notes.append(
+                f"The {len(labelled):,} target images that {table.path} labels are trained on."
+                " They are left out of the target, so that no score is taken on them."
+            )
+    return notes
 
 
 def _foreign(readings: list[Reading], known: set[str]) -> list[str]:

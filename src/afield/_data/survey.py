@@ -1,6 +1,7 @@
 """Which files are readable, and whether they still are what they were."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from afield._console import progress
 from afield._data.dataset import Dataset
@@ -8,17 +9,21 @@ from afield._data.decode import Unreadable, digest_of
 from afield._errors import UserError, first_few
 
 
-def survey(
-    paths: Sequence[str], admit: Callable[[Mapping[str, str]], dict[str, str]]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """The digest of each readable path, and the reason for each other."""
-    digests, unreadable = digest_all(paths)
-    bad = admit({digest: path for path, digest in digests.items()})
-    unreadable |= {path: bad[digest] for path, digest in digests.items() if digest in bad}
-    return {path: digest for path, digest in digests.items() if digest not in bad}, unreadable
+class Survey(NamedTuple):
+    digests: dict[str, str]  # of each readable path
+    unreadable: dict[str, str]  # the reason for each other
+
+    def narrowed(self, admit: Callable[[Mapping[str, str]], dict[str, str]]) -> "Survey":
+        """Less the files that turn out not to decode."""
+        bad = admit({digest: path for path, digest in self.digests.items()})
+        return Survey(
+            {path: digest for path, digest in self.digests.items() if digest not in bad},
+            self.unreadable
+            | {p: bad[digest] for p, digest in self.digests.items() if digest in bad},
+        )
 
 
-def digest_all(paths: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+def digest_all(paths: Sequence[str]) -> Survey:
     digests, unreadable = {}, {}
     with progress("Reading", len(paths)) as advance:
         for path in paths:
@@ -27,7 +32,7 @@ def digest_all(paths: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
             except Unreadable as reason:
                 unreadable[path] = str(reason)
             advance()
-    return digests, unreadable
+    return Survey(digests, unreadable)
 
 
 def check_unchanged(dataset: Dataset) -> None:

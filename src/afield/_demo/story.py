@@ -13,7 +13,7 @@ from afield._console import log, print_table, printable
 from afield._demo.images import SOURCES, UNSEEN, write_domains
 from afield._errors import UserError
 from afield._files import explaining_write_errors
-from afield._predict.loading import load
+from afield._loading import load
 
 _METHODS = ("erm", "mixstyle")
 _STEPS = 600

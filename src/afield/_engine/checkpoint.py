@@ -10,9 +10,12 @@ from afield._engine.objective import Objective
 from afield._engine.optimizer import Optimizer
 from afield._errors import RunError
 from afield._files import damaged
+from afield._model.backbones import Backbone
 from afield._model.tensor_file import read_tensors, write_tensors
+from afield._model.weight_names import INSIDE, comparable, renamed
 
-FORMAT = 1
+FORMAT = 2
+_DERIVED = "relative_position_index"  # a table of Swin's that only some versions store
 
 
 class Checkpoint:
@@ -26,6 +29,9 @@ class Checkpoint:
         self._modules["average"] = average
         if not frozen:
             self._modules["backbone"] = network.backbone
+        self._stored_names = _stored_names(network.backbone)
+        # An average numbers its weights, and their order too differs between versions.
+        self._averaged = [name for name, p in network.named_parameters() if p.requires_grad]
 
     def save(self, steps_done: int) -> None:
         parts = {name: module.state_dict() for name, module in self._modules.items()}
@@ -39,13 +45,24 @@ class Checkpoint:
             raise RunError(
                 f"{broken} is not finite after step {steps_done}. Train again with a lower --lr."
             )
+        names = {comparable(own): stored for own, stored in self._stored_names.items()}
+        numbers = {str(number): name for number, name in enumerate(self._averaged)}
+        tensors = {renamed(_respelled(k, numbers), names): v for k, v in tensors.items()}
         write_tensors(self.path, {**tensors, "steps_done": torch.tensor(steps_done)}, FORMAT)
 
     def load(self) -> int:
         """Returns the number of steps done, which is 0 before the first checkpoint."""
         if not self.path.exists():
             return 0
-        tensors = read_tensors(self.path, FORMAT)[0]
+        names = {
+            comparable(n): own for own, also in self._stored_names.items() for n in (own, also)
+        }
+        numbers = {name: str(number) for number, name in enumerate(self._averaged)}
+        tensors = {
+            _respelled(renamed(key, names), numbers): value
+            for key, value in read_tensors(self.path, FORMAT)[0].items()
+            if not key.endswith(_DERIVED)
+        }
 
         def part(name: str) -> dict[str, Tensor]:
             return {
@@ -56,8 +73,25 @@ class Checkpoint:
 
         try:
             for name, module in self._modules.items():
-                module.load_state_dict(part(name))
+                derived = {k: v for k, v in module.state_dict().items() if k.endswith(_DERIVED)}
+                module.load_state_dict(derived | part(name))
             self._optimizer.load_state_dict(part("optimizer"))
             return int(tensors["steps_done"])
         except (RuntimeError, KeyError, ValueError) as error:
             raise damaged(self.path, f"it does not fit config.toml: {error}") from None
+
+
+def _stored_names(backbone: Backbone) -> dict[str, str]:
+    """From the inner names of a transformers model's weights to those that afield stores."""
+    stored = {id(value): name for name, value in backbone.stored_state().items()}
+    return {
+        name.removeprefix(INSIDE): stored.get(id(value), name).removeprefix(INSIDE)
+        for name, value in backbone.state_dict(keep_vars=True).items()
+        if name.startswith(INSIDE)
+    }
+
+
+def _respelled(key: str, spellings: dict[str, str]) -> str:
+    """The key of an averaged weight, with its number or name replaced."""
+    mean, dot, weight = key.partition(".")
+    return mean + dot + spellings.get(weight, weight) if key.startswith("average/") else key

@@ -1,5 +1,6 @@
 """A run's network on whole sets of its images, shared out over the ranks."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,15 +13,28 @@ from afield._data.dataset import Item
 from afield._data.parallel import chunks
 from afield._data.store import Store
 from afield._engine.ranks import Ranks
+from afield._features.embedder import BATCH, Embedder
 from afield._model.hardware import Hardware
-from afield._model.inference import BATCH, Embedder
 from afield._model.network import Network
 
+_FEWEST_A_CLASS = 3
 
-def random_rows(items: Sequence[Item], most: int) -> list[int]:
+
+def sample_rows(items: Sequence[Item], most: int) -> list[int]:
     """Rows of distinct images, in an order that content alone decides."""
     row_of = {item.digest: row for row, item in enumerate(items)}
     return [row_of[digest] for digest in sorted(row_of)[:most]]
+
+
+def sample_by_class(items: Sequence[Item], most: int) -> list[int]:
+    """The same, and then as many more as it takes to hold a few of every class."""
+    rows: list[int] = []
+    taken: Counter[str | None] = Counter()
+    for row in sample_rows(items, len(items)):
+        if len(rows) < most or taken[items[row].label] < _FEWEST_A_CLASS:
+            rows.append(row)
+            taken[items[row].label] += 1
+    return rows
 
 
 def label_indices(items: Sequence[Item], classes: Sequence[str]) -> Tensor:
@@ -36,7 +50,13 @@ class Scorer:
     ranks: Ranks
 
     def logits(self, items: Sequence[Item]) -> Tensor:
-        return self._run(items, self._logits)
+        return self._run(items, self.logits_of)
+
+    def features(self, items: Sequence[Item]) -> Tensor:
+        return self._run(items, lambda embedded: embedded)
+
+    def last_inputs(self, items: Sequence[Item]) -> Tensor:
+        return self._run(items, self.network.last_inputs)
 
     def embeddings(self, items: Sequence[Item]) -> Tensor:
         return self._run(items, self.network.embedding)
@@ -44,17 +64,21 @@ class Scorer:
     def loss(self, items: Sequence[Item], classes: Sequence[str]) -> float:
         return float(functional.cross_entropy(self.logits(items), label_indices(items, classes)))
 
-    def outputs(self, items: Sequence[Item], rows: list[int]) -> tuple[Tensor, Tensor]:
-        """Every item's logits, and the backbone's features of these rows alone."""
-        outputs = self.network.architecture.outputs
+    def outputs(
+        self, items: Sequence[Item], rows: list[int], answer: Callable[[Tensor], Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """What `answer` makes of every item, and the backbone's features of these rows alone."""
         rest = sorted(set(range(len(items))) - set(rows))
-        logits = torch.empty(len(items), outputs)
-        both = self._run([items[r] for r in rows], lambda x: torch.cat([self._logits(x), x], 1))
-        logits[rows], logits[rest] = both[:, :outputs], self.logits([items[r] for r in rest])
-        return logits, both[:, outputs:]
+        features = self.features([items[row] for row in rows])
+        others = self._run([items[row] for row in rest], answer)
+        answers = others.new_empty(len(items), others.shape[1])
+        answers[rows], answers[rest] = answer(features), others
+        return answers, features
 
-    def _logits(self, embedded: Tensor) -> Tensor:
-        return self.network.classify(embedded)[1]
+    @torch.no_grad()
+    def logits_of(self, embedded: Tensor) -> Tensor:
+        """From the backbone's features. The network must be in eval mode."""
+        return self.network.classify(embedded.to(self.hardware.device))[1].cpu()
 
     @torch.no_grad()
     def _run(self, items: Sequence[Item], answer: Callable[[Tensor], Tensor]) -> Tensor:

@@ -12,7 +12,7 @@ from afield._section import Section
 class TrainConfig(Section):
     method: str = "auto"
     task: Literal["classify", "reid"] = "classify"
-    steps: int = Field(500, ge=1, le=10**9)
+    steps: int = Field(500, ge=0, le=10**9)
     batch_size: int = Field(32, ge=2, le=65536)  # labelled rows, in each process
     seed: int = Field(0, ge=0, lt=2**63)
     sampler: Literal["balanced", "pooled"] = "balanced"
@@ -43,6 +43,7 @@ class OptimizerConfig(Section):
 class AutoConfig(Section):
     budget: str | None = None
     reasons: list[str] = []  # written by the plan, for people
+    chosen: list[str] = []  # written by a run: the settings that were not left to a default
 
     @property
     def seconds(self) -> float | None:

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from afield._errors import UserError, suggest
+from afield._heads.lda import LdaConfig, fit_lda
+from afield._heads.probe import ProbeConfig, fit_probe
+from afield._heads.prototypes import PrototypesConfig, fit_prototypes
 from afield._methods.adabn import AdaBn
 from afield._methods.base import Method, Needs
 from afield._methods.bnm import Bnm
@@ -16,22 +19,23 @@ from afield._methods.dsu import Dsu
 from afield._methods.efdmix import EfdMix
 from afield._methods.fixmatch import FixMatch
 from afield._methods.groupdro import GroupDro
+from afield._methods.head import HeadMethod
 from afield._methods.irm import Irm
-from afield._methods.lda import Lda
 from afield._methods.mcc import Mcc
 from afield._methods.mixstyle import MixStyle
 from afield._methods.mixup import Mixup
 from afield._methods.mmd import Mmd
 from afield._methods.neophile import Neophile
 from afield._methods.osbp import Osbp
-from afield._methods.prototypes import Prototypes
 from afield._methods.rsc import Rsc
 from afield._methods.svb import Svb
 from afield._methods.vrex import VRex
 
+AnyMethod = type[Method] | HeadMethod
+
 
 class Entry(NamedTuple):
-    method: type[Method]
+    method: AnyMethod
     advice: str
 
 
@@ -40,9 +44,22 @@ ERM_ADVICE = "Plain training. The baseline that any other method must beat."
 AUTO = "auto"  # stands for a method until a plan is made
 AUTO_ADVICE = "The default. Picks a backbone, a method and their settings, and says why."
 TABLE = {
-    "lda": Entry(Lda, "Photos and drawings. Solves a head in seconds, and adapts it to a target."),
+    "lda": Entry(
+        HeadMethod(fit_lda, LdaConfig, Needs(target_if_given=True, stands_alone=True)),
+        "Photos, scans and drawings. Fits a head in seconds, and adapts it to a target.",
+    ),
     "prototypes": Entry(
-        Prototypes, "As lda, where the target also holds classes that no source has."
+        HeadMethod(
+            fit_prototypes,
+            PrototypesConfig,
+            Needs(target_afterwards=True, unknown_output=True, stands_alone=True),
+            {"unknown_parts": 32},
+        ),
+        "As lda, where the target also holds classes that no source has.",
+    ),
+    "probe": Entry(
+        HeadMethod(fit_probe, ProbeConfig, Needs(stands_alone=True)),
+        "Logistic regression on frozen features. The baseline that a head must beat.",
     ),
     "mixstyle": Entry(
         MixStyle, "The new place differs in colour, texture or lighting. Costs almost nothing."
@@ -70,10 +87,10 @@ TABLE = {
     "bnm": Entry(Bnm, "As mcc. It evens out the predicted classes, so it suits balanced targets."),
     "adabn": Entry(AdaBn, "The target differs in colour or contrast. Adds nothing to training."),
 }
-Methods = Mapping[str, type[Method]]
+Methods = Mapping[str, AnyMethod]
 
 
-def known_methods(own: Iterable[type[Method]] = ()) -> dict[str, type[Method]]:
+def known_methods(own: Iterable[type[Method]] = ()) -> dict[str, AnyMethod]:
     """afield's methods and a user's own, which go by their class names in lower case."""
     known = {name: entry.method for name, entry in TABLE.items()}
     for method in own:
@@ -89,7 +106,7 @@ def is_auto(spec: str) -> bool:
     return spec.strip().lower() == AUTO
 
 
-def look_up(spec: str, known: Methods) -> dict[str, type[Method]]:
+def look_up(spec: str, known: Methods) -> dict[str, AnyMethod]:
     """The methods of a list such as `fixmatch+mixstyle`, once they are known to combine."""
     if is_auto(spec):
         return {}
@@ -126,6 +143,12 @@ def needs_of(methods: Methods) -> Needs:
             if on
         }
     )
+
+
+def uses_target(methods: Methods) -> bool:
+    needs = needs_of(methods)
+    later = needs.target_afterwards or needs.target_if_given
+    return needs.target or needs.second_domain or needs.unlabeled or later
 
 
 def check_needs(

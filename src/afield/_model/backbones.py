@@ -1,6 +1,7 @@
 """From a backbone's name to a module that turns images into features."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from afield._errors import UserError, first_few
 from afield._files import damaged
 from afield._model import builtin
 from afield._model.architecture import BackboneSpec, ModelConfig, Preprocessing
+from afield._model.weight_names import INSIDE
 
 
 class Backbone(nn.Module):
@@ -40,6 +42,13 @@ class Backbone(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         features: Tensor = self.encoder(self.normalize(images))
         return features.float()
+
+    def stored_state(self) -> dict[str, Tensor]:
+        """Its parameters and buffers, under names that no library's next version changes."""
+        if self.spec.library != "transformers":
+            return self.state_dict(keep_vars=True)
+        encoder: Any = self.encoder
+        return {INSIDE + name: value for name, value in encoder.published_state().items()}
 
     def dry_pass(self) -> Tensor:
         """The features of two blank images. Changes no statistics."""
@@ -83,7 +92,8 @@ def load_backbone(config: ModelConfig) -> Backbone:
         raise
     except Exception as error:  # each hub client has errors of its own, with no common base
         on_hub = "/" in name.removeprefix("timm/") and not os.path.isdir(name)
-        if on_hub:  # even its shape is a download, so a weights file alone would not do
+        if on_hub and not (config.weights and isinstance(error, ValueError | RuntimeError)):
+            # Even its shape is a download, so a weights file alone would not do.
             raise UserError(
                 f"Cannot get '{name}' ({_first_line(error)}). Check the name and the connection. "
                 "With no connection, give a downloaded model's folder as --backbone, or use "
@@ -104,19 +114,24 @@ def load_backbone(config: ModelConfig) -> Backbone:
     return backbone
 
 
-def rebuild_backbone(spec: BackboneSpec, preprocessing: Preprocessing) -> Backbone:
-    """The same shape with random weights, offline."""
+def rebuild_backbone(
+    spec: BackboneSpec, preprocessing: Preprocessing, state: Mapping[str, Tensor]
+) -> Backbone:
+    """From what `stored_state` gave, offline."""
     if spec.library == "transformers":
         from afield._model import from_transformers
 
-        encoder = from_transformers.build(spec)
-    elif spec.library == "timm":
+        inner = {name.removeprefix(INSIDE): value for name, value in state.items()}
+        return Backbone(from_transformers.build(spec, inner), spec, preprocessing)
+    if spec.library == "timm":
         from afield._model import from_timm
 
         encoder = from_timm.load(spec.name, preprocessing.size, pretrained=False, state=None)[0]
     else:
         encoder = builtin.build(spec.name, preprocessing.size)
-    return Backbone(encoder, spec, preprocessing)
+    backbone = Backbone(encoder, spec, preprocessing)
+    backbone.load_state_dict(state, assign=True)
+    return backbone
 
 
 def _load(
@@ -148,10 +163,8 @@ def _load(
             raise UserError(f"There is no folder at {name}. Check --backbone.")
         from afield._model import from_transformers
 
-        encoder, spec = from_transformers.load(name, config.pretrained and state is None)
+        encoder, spec = from_transformers.load(name, config.pretrained, state)
         preprocessing, size = adjusted(from_transformers.preprocessing_of(name))
-        if state is not None:
-            _fill(encoder.get_submodule("model"), state, config)
     else:
         from afield._model import from_timm
 

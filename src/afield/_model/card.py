@@ -12,12 +12,14 @@ from afield._files import damaged, read_versioned_json, write_json
 from afield._model.architecture import Architecture, Preprocessing
 from afield._model.backbones import rebuild_backbone
 from afield._model.network import Network
+from afield._model.statistics import ClassStatistics
 from afield._model.tensor_file import read_tensors, write_tensors
 from afield._section import Section
 
-FORMAT = 1
+FORMAT = 2
 CARD, WEIGHTS = "model.json", "model.safetensors"
 UNKNOWN = "unknown"
+_BACKBONE, _STATISTICS = "backbone.", "statistics."
 
 
 class UnknownRule(Section):
@@ -60,8 +62,17 @@ class Card(Section):
         )
 
 
-def save_model(folder: Path, network: Network, card: Card) -> None:
-    digest = write_tensors(folder / WEIGHTS, network.state_dict(), FORMAT)
+def save_model(
+    folder: Path, network: Network, card: Card, statistics: ClassStatistics | None = None
+) -> None:
+    parts = {
+        _BACKBONE: network.backbone.stored_state(),
+        "neck.": network.neck.state_dict(),
+        "head.": network.head.state_dict(),
+        _STATISTICS: statistics._asdict() if statistics else {},
+    }
+    tensors = {part + name: value for part, own in parts.items() for name, value in own.items()}
+    digest = write_tensors(folder / WEIGHTS, tensors, FORMAT)
     write_json(
         folder / CARD, card.model_copy(update={"weights_digest": digest}).model_dump(mode="json")
     )
@@ -88,15 +99,21 @@ def load_network(folder: Path, card: Card) -> Network:
         raise UserError(
             f"{folder / WEIGHTS} is not the file that {CARD} was saved with. Copy both again."
         )
+
+    def part(prefix: str) -> dict[str, Tensor]:
+        return {k.removeprefix(prefix): v.clone() for k, v in state.items() if k.startswith(prefix)}
+
     try:
+        spec = card.architecture.backbone
         with torch.random.fork_rng(devices=[]):
-            backbone = rebuild_backbone(card.architecture.backbone, card.preprocessing)
+            backbone = rebuild_backbone(spec, card.preprocessing, part(_BACKBONE))
         if card.architecture.last_stride == 1:
             backbone.drop_last_stride()
         # With no memory behind them, so that a card cannot ask for more than its weights hold.
         with torch.device("meta"):
             network = Network(backbone, card.architecture)
-        network.load_state_dict({key: value.clone() for key, value in state.items()}, assign=True)
+        network.neck.load_state_dict(part("neck."), assign=True)
+        network.head.load_state_dict(part("head."), assign=True)
     except Exception as error:  # a library can reject a stranger's config in any way
         raise damaged(folder / CARD, error) from None
     return network.float().eval().requires_grad_(False)

@@ -3,18 +3,20 @@
 import contextlib
 import inspect
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PretrainedConfig
+from transformers.core_model_loading import revert_weight_conversion
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
 from afield._errors import UserError, first_few
 from afield._model.architecture import BackboneSpec, Preprocessing
+from afield._model.weight_names import comparable
 
 # Through these a config can name code or other models to fetch.
 _UNSAFE = (
@@ -26,6 +28,9 @@ _UNSAFE = (
     "backbone",
 )
 _UNUSED = ("id2label", "label2id", "architectures", "transformers_version", "dtype", "torch_dtype")
+_OPTIONAL = ("pooler", "mask_token", "num_batches", "relative_position_index")
+_NO_CODE = {"trust_remote_code": False}
+_LOADING = {"dtype": torch.float32, "output_loading_info": True}
 
 
 class Encoder(nn.Module):
@@ -47,6 +52,12 @@ class Encoder(nn.Module):
             features = last[:, 0] if last.ndim == 3 else last.mean((2, 3))
         return features.flatten(1)
 
+    def published_state(self) -> dict[str, Tensor]:
+        """The model's own parameters and buffers, under the names that they are published by."""
+        state = _published(_blank(self.model.config), self.model.state_dict(keep_vars=True))
+        # Only some versions put this before every name of a CLIP or a SigLIP.
+        return {name.removeprefix("vision_model."): value for name, value in state.items()}
+
 
 def preprocessing_of(name: str) -> Preprocessing:
     file = cached_file(
@@ -62,7 +73,9 @@ def preprocessing_of(name: str) -> Preprocessing:
     )
 
 
-def load(name: str, pretrained: bool) -> tuple[nn.Module, BackboneSpec]:
+def load(
+    name: str, pretrained: bool, state: Mapping[str, Tensor] | None
+) -> tuple[nn.Module, BackboneSpec]:
     with _quiet():
         stated = PretrainedConfig.get_config_dict(name)[0]
         if "model_type" not in stated or stated["model_type"].startswith("timm"):
@@ -78,30 +91,47 @@ def load(name: str, pretrained: bool) -> tuple[nn.Module, BackboneSpec]:
             name=name,
             config=_safe(json.loads(config.to_json_string(use_diff=False))),
         )
+        if state is not None:
+            return build(spec, state), spec
         if not pretrained:
-            return build(spec), spec
-        model, report = AutoModel.from_pretrained(
-            name,
-            config=config,
-            dtype=torch.float32,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-    missing = [
-        key
-        for key in report["missing_keys"]
-        if not any(part in key for part in ("pooler", "mask_token", "num_batches"))
-    ]
-    if missing:
-        raise UserError(
-            f"{name} lacks some of its weights: {first_few(sorted(missing), 3)}. Download it again."
-        )
+            return Encoder(AutoModel.from_config(_config(spec.config), **_NO_CODE)), spec
+        model, report = AutoModel.from_pretrained(name, config=config, **_LOADING, **_NO_CODE)
+    if missing := _missing(report):
+        raise UserError(f"{name} lacks some of its weights: {missing}. Download it again.")
     return Encoder(model), spec
 
 
-def build(spec: BackboneSpec) -> nn.Module:
+def build(spec: BackboneSpec, state: Mapping[str, Tensor]) -> nn.Module:
+    """With these weights, under their published names or any version's inner ones."""
     with _quiet():
-        return Encoder(AutoModel.from_config(_config(spec.config), trust_remote_code=False))
+        blank = _blank(_config(spec.config))
+        # transformers would fill whatever is missing, however much a stranger's config asks for.
+        if sum(map(torch.numel, blank.parameters())) > 2 * sum(map(torch.numel, state.values())):
+            raise ValueError("it holds too few weights for that model")
+        names = {comparable(name): name for name in _published(blank, blank.state_dict())}
+        state = {names.get(comparable(name), name): value for name, value in state.items()}
+        model, report = type(blank).from_pretrained(
+            None, config=blank.config, state_dict=state, **_LOADING
+        )
+    if missing := _missing(report):
+        raise ValueError(f"it lacks {missing}")
+    return Encoder(model)
+
+
+def _blank(config: Any) -> Any:
+    """The model's shape, with no memory behind it."""
+    with _quiet(), torch.device("meta"):
+        return AutoModel.from_config(config, **_NO_CODE)
+
+
+def _published(blank: Any, state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """As `save_pretrained` does it. A loaded model would also undo the quirks of its own file."""
+    return dict(revert_weight_conversion(blank, state))
+
+
+def _missing(report: dict[str, Any]) -> str:
+    needed = (key for key in report["missing_keys"] if not any(part in key for part in _OPTIONAL))
+    return first_few(sorted(needed), 3)
 
 
 def _config(stated: dict[str, Any]) -> Any:

@@ -39,13 +39,28 @@ class Network(nn.Module):
         if architecture.unknown_parts > 1:
             self.head.append(_BestPart(architecture.unknown_parts))
 
-    def classify(self, embedded: Tensor) -> tuple[Tensor, Tensor]:
-        """The features and logits that follow from the backbone's output."""
+    def features(self, embedded: Tensor) -> Tensor:
+        """What methods see of the backbone's output."""
         if self.architecture.normalize:
             embedded = functional.normalize(embedded) * self.architecture.width**0.5
-        features = self.neck(embedded)
+        features: Tensor = self.neck(embedded)
+        return features
+
+    def classify(self, embedded: Tensor) -> tuple[Tensor, Tensor]:
+        """The features and logits that follow from the backbone's output."""
+        features = self.features(embedded)
         return features, self.head(features)
+
+    @property
+    def last_layer(self) -> nn.Linear:
+        return [layer for layer in self.head if isinstance(layer, nn.Linear)][-1]
+
+    def last_inputs(self, embedded: Tensor) -> Tensor:
+        """What reaches the last layer."""
+        before = self.head[: list(self.head).index(self.last_layer)]
+        rows: Tensor = before(self.features(embedded))
+        return rows
 
     def embedding(self, embedded: Tensor) -> Tensor:
         """The features at unit length, for matching by cosine."""
-        return functional.normalize(self.classify(embedded)[0])
+        return functional.normalize(self.features(embedded))

@@ -12,8 +12,8 @@ from afield._data.decode import Unreadable
 from afield._data.identities import read_gallery, read_test_set
 from afield._data.records import Record
 from afield._errors import UserError
+from afield._judgement.matching import score_matches
 from afield._predict.model import Model, Prediction, Source
-from afield._tasks.reid import score_matches
 
 MATCHES = 5
 

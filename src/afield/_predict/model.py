@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
 from afield._console import log
-from afield._data.decode import Unreadable, decode
-from afield._data.parallel import attempt_each, chunks
+from afield._data.decode import Unreadable
+from afield._data.parallel import chunks
 from afield._data.reading import read_path
 from afield._errors import UserError
+from afield._features.cache import FeatureCache
+from afield._features.embedder import BATCH
+from afield._features.extractor import Extractor, Picture, stacked
 from afield._model.card import Card, load_network
 from afield._model.hardware import choose_hardware
-from afield._model.inference import BATCH, Embedder
 
 StrPath = str | os.PathLike[str]
 Images = StrPath | Image.Image | Iterable[StrPath | Image.Image]
@@ -52,7 +53,8 @@ class Model(abc.ABC):
             device, precision or ("auto" if card.precision == "bf16" else "fp32")
         )
         self._network = hardware.place(load_network(folder, card))
-        self._embed = Embedder(self._network.backbone, hardware)
+        backbone, self._device = self._network.backbone, hardware.device
+        self._extractor = Extractor(backbone, hardware, FeatureCache.if_filled(backbone, hardware))
 
     @property
     def classes(self) -> list[str]:
@@ -106,16 +108,15 @@ class Model(abc.ABC):
         self, sources: Iterable[Source], answer: Callable[[Tensor], Iterable[_Answer]]
     ) -> Iterator[tuple[str | None, _Answer | Unreadable]]:
         """Each image's path, and its part of what `answer` makes of the backbone's features."""
-        sources, size = list(sources), self._card.preprocessing.size
-        decoded = attempt_each(lambda source: decode(source, size), sources)
-        for chunk in chunks(zip(sources, decoded, strict=True), BATCH):
+        sources = list(sources)
+        rows = self._extractor.rows(map(Picture, sources))
+        for chunk in chunks(zip(sources, rows, strict=True), BATCH):
             answers: Iterator[_Answer] = iter(())
-            if good := [pixels for _, pixels in chunk if not isinstance(pixels, Unreadable)]:
-                batch = torch.from_numpy(np.stack(good)).permute(0, 3, 1, 2)
-                answers = iter(answer(self._embed(batch)))
-            for source, pixels in chunk:
+            if good := [row for _, row in chunk if not isinstance(row, Unreadable)]:
+                answers = iter(answer(stacked(good).to(self._device)))
+            for source, row in chunk:
                 path = source if isinstance(source, str) else None
-                yield path, pixels if isinstance(pixels, Unreadable) else next(answers)
+                yield path, row if isinstance(row, Unreadable) else next(answers)
 
 
 def _text(path: StrPath | None) -> str | None:

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import jinja2
 
-from afield._data.dataset import load_dataset
+from afield._data.dataset import Dataset, load_dataset
 from afield._engine import run_folder
 from afield._engine.history import read_history
 from afield._engine.outputs import read_matches, read_outputs
 from afield._errors import UserError
 from afield._files import damaged, read_text, write_atomically
-from afield._model.card import load_card
+from afield._model.card import Card, load_card
 from afield._report import charts
 from afield._report.findings import Findings
 from afield._report.pictures import data_address, match_strip, sheets
+from afield._tasks.table import TASKS
 
 
 def report(run: str | os.PathLike[str]) -> Path:
@@ -29,12 +30,7 @@ def report(run: str | os.PathLike[str]) -> Path:
             "run; afield resume finishes one."
         )
     dataset = load_dataset(folder / run_folder.IMAGES)
-    outputs, size = folder / run_folder.OUTPUTS, card.preprocessing.size
-    findings: object
-    if card.task == "reid":
-        findings = [match_strip(*found, size) for found in read_matches(outputs, dataset)]
-    else:
-        findings = Findings(card, dataset, read_outputs(outputs, dataset, len(card.labels)))
+    findings = _FINDINGS[card.task](card, dataset, folder / run_folder.OUTPUTS)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("afield._report"),
         autoescape=True,
@@ -48,11 +44,12 @@ def report(run: str | os.PathLike[str]) -> Path:
             name=folder.resolve().name,
             run=shlex.quote(str(folder)),
             card=card,
+            task=TASKS[card.task],
             config=config,
             dataset=dataset,
             metrics=run_folder.read_metrics(folder),
             findings=findings,
-            sheets=sheets(dataset, size),
+            sheets=sheets(dataset, card.preprocessing.size),
             curves=charts.curves(read_history(folder / run_folder.HISTORY)),
             pictures=_method_pictures(folder, config["train"]["method"]),
         )
@@ -60,6 +57,17 @@ def report(run: str | os.PathLike[str]) -> Path:
         raise damaged(folder, error) from None
     write_atomically(folder / run_folder.REPORT, page)
     return folder / run_folder.REPORT
+
+
+def _answers(card: Card, dataset: Dataset, file: Path) -> object:
+    return Findings(card, dataset, read_outputs(file, dataset, len(card.labels)))
+
+
+def _matches(card: Card, dataset: Dataset, file: Path) -> object:
+    return [match_strip(*found, card.preprocessing.size) for found in read_matches(file, dataset)]
+
+
+_FINDINGS = {"classify": _answers, "reid": _matches}  # what each task's template draws
 
 
 def _method_pictures(folder: Path, methods: str) -> dict[str, str]:

@@ -13,7 +13,7 @@ from PIL import Image
 from afield._data.dataset import Dataset, Item
 from afield._data.decode import Size, Unreadable, decode, digest_of
 from afield._data.parallel import attempt_each
-from afield._engine.scorer import random_rows
+from afield._engine.scorer import sample_rows
 
 _SIDE, _A_SHEET, _MOST_SHEETS = 112, 16, 20
 
@@ -45,7 +45,7 @@ def sheets(data: Dataset, size: Size) -> list[tuple[str, int, list[Tile]]]:
             groups[f"{item.domain} ({role})"].append(item)
     found = []
     for title, items in list(groups.items())[:_MOST_SHEETS]:
-        shown = [items[row] for row in random_rows(items, _A_SHEET)]
+        shown = [items[row] for row in sample_rows(items, _A_SHEET)]
         found.append((title, len(items), tiles(shown, [i.label or "" for i in shown], size)))
     return sorted(found, key=lambda sheet: not sheet[0].endswith("(source)"))
 

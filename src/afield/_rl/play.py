@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from afield._console import progress
+from afield._judgement.scores import wilson_interval
 from afield._rl.game import COIN, CoinRun
 from afield._rl.settings import AgentConfig
-from afield._tasks.classify import wilson_interval
 
 Policy = Callable[[Any], Any]
 _MOST_AT_ONCE, _MOST_FRAMES, _SHOWN_SIDE, _FRAME_MILLISECONDS = 32, 300, 256, 66

@@ -1,1 +1,1 @@
-"""What a model is for: its loss, its scores and its calibration."""
+"""What differs between naming classes and matching identities, as one object each."""

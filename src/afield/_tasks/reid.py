@@ -1,64 +1,53 @@
-"""Scores of an embedding that matches identities across cameras."""
+"""Matching identities that training never saw."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from afield._data.dataset import Item
-from afield._data.identities import NO_CAMERA
-from afield._data.records import Record
-
-_RANKS, _QUERIES_AT_ONCE = (1, 5, 10), 256
-Rows = Sequence[Item | Record]
-
-
-def is_too_easy(query: Item | Record, match: Item | Record) -> bool:
-    """The query itself, and its identity seen by its own camera, do not count as matches."""
-    same_camera = query.domain == match.domain != NO_CAMERA
-    return query.path == match.path or (query.label == match.label and same_camera)
-
-
-def score_matches(
-    queries: Rows, query_embeddings: Tensor, gallery: Rows, gallery_embeddings: Tensor
-) -> dict[str, Any]:
-    """mAP and CMC by cosine, of unit embeddings. A tie counts against the true match."""
-    rows_of = defaultdict(list)
-    for row, item in enumerate(gallery):
-        rows_of[item.label].append(row)
-    precisions, first_ranks = [], []
-    parts = query_embeddings.split(_QUERIES_AT_ONCE)
-    similarities = (row for part in parts for row in (part @ gallery_embeddings.T).numpy())
-    for query, similarity in zip(queries, similarities, strict=True):
-        same = rows_of.get(query.label, [])
-        if true := [row for row in same if not is_too_easy(query, gallery[row])]:
-            matches = np.sort(similarity[true])[::-1]
-            others = np.delete(similarity, same)
-            others = np.sort(others[others >= matches[-1]])
-            found = np.arange(1, len(matches) + 1)
-            ranks = found + len(others) - np.searchsorted(others, matches)
-            precisions.append((found / ranks).mean())
-            first_ranks.append(ranks[0])
-
-    def mean(values: Sequence[float]) -> float | None:
-        return float(np.mean(values)) if values else None
-
-    return {
-        "map": mean(precisions),
-        **{f"rank{k}": mean([rank <= k for rank in first_ranks]) for k in _RANKS},
-        "queries": len(precisions),
-        "unmatched_queries": len(queries) - len(precisions),
-        "gallery": len(gallery),
-    }
+from afield._data.identities import read_identity_roles
+from afield._data.roles import DataConfig, Roles
+from afield._data.splits import class_names
+from afield._errors import UserError
+from afield._methods.base import Needs
+from afield._model.architecture import ModelConfig
+from afield._model.card import Card
+from afield._model.network import Network
+from afield._predict.matcher import Matcher
+from afield._tasks.base import Fitted, Task
+from afield._tasks.finish_matcher import finish_matcher
 
 
-def best_matches(
-    query: Item, embedding: Tensor, gallery: Rows, embeddings: Tensor, count: int
-) -> Tensor:
-    """The gallery's rows that count for this query, the nearest first."""
-    counted = torch.tensor([not is_too_easy(query, item) for item in gallery])
-    order = (embeddings @ embedding).argsort(descending=True)
-    return order[counted[order]][:count]
+class Reid(Task):
+    model = Matcher
+    labels_are = "identities"
+    keeps_head = False
+    predict_options = " --gallery KNOWN"
+    exported_names = ("embedding",)
+
+    def defaults(self, model: ModelConfig) -> dict[str, dict[str, Any]]:
+        layers = {"last_stride": 1, "neck": [512]} if model.backbone != "osnet" else {}
+        return {
+            "data": {"validation": 0.0},  # new identities are the only telling test
+            "model": {"image_size": (128, 64), **layers},
+            "augment": {"color": 0.1},
+            "train": {"label_smoothing": 0.1, "sampler": "pooled"},
+            "optimizer": {"lr": 3e-4, "warmup": 0.05},
+            "mixstyle": {"sites": [1, 2]},
+        }
+
+    def read_roles(self, data: DataConfig) -> Roles:
+        return read_identity_roles(data)
+
+    def check(self, roles: Roles, needs: Needs, open_set: bool) -> None:
+        class_names(roles.sources)
+        if open_set or needs.stands_alone:
+            raise UserError(
+                "--task reid learns an embedding, so --open-set and the methods that only change"
+                " a classifier's answers do not fit. Try --method mixstyle."
+            )
+
+    def finish(self, run: Fitted) -> dict[str, Any]:
+        return finish_matcher(run)
+
+    def exported(self, network: Network, card: Card, embedded: Tensor) -> tuple[Tensor, ...]:
+        return (network.embedding(embedded),)

@@ -1,0 +1,86 @@
+"""What each part of lda gains, and its constants chosen with whole tasks left out.
+
+python benchmarks/tuning.py --data field
+"""
+
+import argparse
+import contextlib
+import itertools
+from collections import Counter
+from pathlib import Path
+from statistics import fmean, stdev
+from unittest import mock
+
+from cached import Case, cases
+from scale import print_table
+
+from afield._heads import lda, place, self_labelling
+from afield._heads.tuning import tune
+
+GRID = {
+    (self_labelling, "_PULL"): [(pull, 2.0) for pull in (2.0, 4.0, 8.0)],
+    (self_labelling, "_SHARPNESS"): [(sharpness, 5.0) for sharpness in (2.0, 3.0, 5.0)],
+    (place, "_REACH"): [1.0, 1.3, 1.7],
+}
+PARTS = {
+    "as it is": ({}, {}),
+    "no views": ({}, {"views": None}),
+    "no neighbours": ({"neighbours": 0}, {}),
+    "one round": ({"rounds": 1}, {}),
+    "the target ignored": ({"rounds": 0}, {}),
+    "neither views nor the target": ({"rounds": 0}, {"views": None}),
+}
+
+
+def over_seeds(scores: list[float], of: list[Case]) -> str:
+    seeds = {case.seed for case in of}
+    means = [fmean(s for s, c in zip(scores, of, strict=True) if c.seed == n) for n in seeds]
+    return f"{fmean(means):.1f}" + (f" ± {stdev(means):.1f}" if len(means) > 1 else "")
+
+
+def parts(every: list[Case]) -> None:
+    rows = []
+    for name, (settings, less) in PARTS.items():
+        heads = (lda.fit_lda(c.arrays._replace(**less), lda.LdaConfig(**settings)) for c in every)
+        rows.append((name, over_seeds(list(map(Case.accuracy, every, heads)), every)))
+    print_table(("lda", "mean accuracy"), *rows)
+
+
+def left_out(every: list[Case]) -> None:
+    scores: dict[tuple[object, ...], list[float]] = {
+        v: [] for v in itertools.product(*GRID.values())
+    }
+    for case in every:
+        tuned = tune(case.arrays, None)  # which none of these constants changes
+        for values, own in scores.items():
+            with contextlib.ExitStack() as changes:
+                changes.enter_context(mock.patch.object(lda, "tune", return_value=tuned))
+                for name, value in zip(GRID, values, strict=True):
+                    changes.enter_context(mock.patch.object(*name, value))
+                own.append(case.accuracy(lda.fit_lda(case.arrays, lda.LdaConfig())))
+    tasks = [case.task.partition(":")[0] for case in every]
+
+    def best_without(task: str) -> tuple[object, ...]:
+        rest = [row for row, own in enumerate(tasks) if own != task]
+        return max(scores, key=lambda values: sum(scores[values][row] for row in rest))
+
+    chosen = {task: best_without(task) for task in tasks}
+    held = [scores[chosen[task]][row] for row, task in enumerate(tasks)]
+    means = sorted(map(fmean, scores.values()))
+    print(f"With constants chosen on the other tasks: {over_seeds(held, every)}.")
+    print(f"All {len(means)} choices give {means[0]:.1f} to {means[-1]:.1f}.")
+    print(f"Chosen: {Counter(chosen.values()).most_common()}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--seeds", default="0,1,2")
+    options = parser.parse_args()
+    every = list(cases("field", options.data, options.seeds))
+    parts(every)
+    left_out(every)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""What a run and the trials of its plan share, so that nothing is loaded or computed twice."""
+
+import copy
+from dataclasses import dataclass, field
+
+from afield._engine.feature_store import FeatureStore
+from afield._engine.randomness import seed_torch
+from afield._engine.ranks import Ranks
+from afield._features.cache import FeatureCache
+from afield._features.extractor import Extractor
+from afield._model.architecture import ModelConfig
+from afield._model.backbones import Backbone, load_backbone
+from afield._model.hardware import Hardware
+
+_DECIDING = {"backbone", "pretrained", "weights", "image_size", "last_stride"}
+
+
+@dataclass
+class Workbench:
+    hardware: Hardware
+    ranks: Ranks
+    seed: int  # of a backbone with random weights
+    _backbones: dict[str, Backbone] = field(default_factory=dict)
+    _stores: dict[Backbone, FeatureStore] = field(default_factory=dict)
+
+    def frozen_backbone(self, model: ModelConfig) -> Backbone:
+        """The same object each time. Nothing may change it."""
+        if _key(model) not in self._backbones:
+            backbone = self._load(model).requires_grad_(False)
+            sized = model.model_copy(update={"image_size": backbone.preprocessing.size})
+            self._backbones |= {_key(model): backbone, _key(sized): backbone}
+        return self._backbones[_key(model)]
+
+    def backbone_to_train(self, model: ModelConfig) -> Backbone:
+        if _key(model) not in self._backbones:
+            return self._load(model)
+        return copy.deepcopy(self._backbones[_key(model)]).requires_grad_(True)
+
+    def features(self, model: ModelConfig) -> FeatureStore:
+        """Of the frozen backbone."""
+        if (backbone := self.frozen_backbone(model)) not in self._stores:
+            cache = FeatureCache(backbone, self.hardware, writes=True)
+            extractor = Extractor(backbone, self.hardware, cache)
+            self._stores[backbone] = FeatureStore(extractor, self.ranks)
+        return self._stores[backbone]
+
+    def _load(self, model: ModelConfig) -> Backbone:
+        seed_torch(self.hardware.device, self.seed, "backbone")
+        return load_backbone(model)
+
+
+def _key(model: ModelConfig) -> str:
+    return model.model_dump_json(include=_DECIDING)

@@ -1,0 +1,1 @@
+"""Heads: plain functions from arrays of features to a linear classifier."""

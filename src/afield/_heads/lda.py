@@ -1,0 +1,105 @@
+"""The default head: a discriminant of the sources, carried over to the target if there is one."""
+
+from pydantic import Field
+
+from afield._errors import first_few
+from afield._heads.base import Arrays, Head
+from afield._heads.place import Place, at_both_places, locate
+from afield._heads.self_labelling import self_label
+from afield._heads.tuning import Tuned, source_gaussians, tune
+from afield._section import Section
+
+FEWEST_TARGET_ROWS = 10
+_MOST_HOME_ROWS = 8192
+_CHANGES = {
+    "crop": "cropped",
+    "turn": "turned or mirrored",
+    "colour": "recoloured",
+    "blur": "blurred",
+}
+
+
+class LdaConfig(Section):
+    shrinkage: float | None = Field(None, gt=0)  # by cross-validation if unset
+    neighbours: int = Field(10, ge=0, le=1000)
+    rounds: int = Field(5, ge=0, le=100)
+    views: int = Field(400, ge=0, le=100_000)
+
+
+def fit_lda(arrays: Arrays, config: LdaConfig) -> Head:
+    tuned, target = tune(arrays, config.shrinkage), arrays.target
+    gaussians = source_gaussians(arrays, tuned.harmful)
+    head, notes = gaussians.head(tuned.shrinkage), _on_the_sources(arrays, config, tuned)
+    if reason := _reason_to_stay(len(target), config):
+        note = f"The head is not adapted to a target, because {reason}."
+        return head.scaled_to(arrays.source)._replace(notes=[*notes, note])
+
+    source_shares = arrays.labels.bincount() / len(arrays.labels)
+    place = locate(gaussians, head, source_shares, target)
+    head, smoothed = self_label(
+        gaussians,
+        source_shares,
+        target,
+        place,
+        shrinkage=tuned.shrinkage,
+        rounds=config.rounds,
+        neighbours=config.neighbours,
+    )
+    home = arrays.source[:: -(-len(arrays.source) // _MOST_HOME_ROWS)]
+    head = at_both_places(head, place.centre - gaussians.centre, home, target).scaled_to(target)
+    counts = head.logits(target).argmax(1).bincount(minlength=len(arrays.classes))
+    shares = dict(zip(arrays.classes, (n / len(target) for n in counts.tolist()), strict=True))
+    notes += _on_the_target(place, smoothed, shares)
+    return head._replace(notes=notes, target_shares=shares)
+
+
+def _reason_to_stay(rows: int, config: LdaConfig) -> str | None:
+    if not rows:
+        return "the run has none"
+    if not config.rounds:
+        return "lda.rounds is 0"
+    if rows < FEWEST_TARGET_ROWS:
+        return f"fewer than {FEWEST_TARGET_ROWS} images cannot show where a place lies"
+    return None
+
+
+def _on_the_sources(arrays: Arrays, config: LdaConfig, tuned: Tuned) -> list[str]:
+    how = "as set" if config.shrinkage else "chosen by cross-validation on the sources"
+    notes = [f"The head is a discriminant with a shrinkage of {tuned.shrinkage:g}, {how}."]
+    if arrays.views and (used := [n for c, n in _CHANGES.items() if c not in tuned.harmful]):
+        notes.append(
+            f"It also learnt from views of the source images that were {', '.join(used)}."
+            " --set lda.views=0 turns those off."
+        )
+    notes += [
+        f"Views that were {_CHANGES[change]} are left out, as they made it worse on the sources."
+        for change in tuned.harmful
+    ]
+    return notes
+
+
+def _on_the_target(place: Place, smoothed: bool, shares: dict[str, float]) -> list[str]:
+    distance = f"{place.distance:.1f} times as far as a class lies from their centre"
+    if place.trust > 0.5:
+        where = (
+            f"The target lies near the sources, {distance}. That offset was taken out, and the"
+            " target's class shares were estimated from the answers."
+        )
+    else:
+        where = (
+            f"The target lies far from the sources, {distance}. That offset was taken out. Answers"
+            " are no guide to class shares so far away, so they were drawn towards the sources'"
+            " shares. If the target holds mostly one class, pass --set lda.rounds=0."
+        )
+    helped = (
+        "Images that look alike mostly got one answer, so they were labelled together."
+        if smoothed
+        else "Each image was labelled alone, as look-alikes were not a safe guide."
+    )
+    ordered = sorted(shares, key=shares.__getitem__, reverse=True)
+    found = first_few((f"{name} {shares[name]:.0%}" for name in ordered), 6)
+    return [
+        where,
+        f"The head then labelled the target and moved its classes there. {helped}",
+        f"It finds these shares in the target: {found}.",
+    ]

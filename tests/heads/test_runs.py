@@ -1,0 +1,130 @@
+"""What every head must do in a run."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from methods import runs
+from PIL import Image
+from safetensors.torch import load_file
+
+import afield
+from afield._data.views import CHANGES, changes_in, view_of
+from afield._engine import fit_head
+from afield._methods.table import known_methods, look_up
+from support import CLASSES, picture, quick_train, weights, write_domain
+
+every_head = pytest.mark.parametrize("name", runs.HEADS)
+
+
+def train(name, domains, out, **options):
+    options = {"target": domains / "night", "method": name, "steps": None, **options}
+    return quick_train([domains / "day", domains / "dusk"], out, **options)
+
+
+@every_head
+def test_a_head_learns_the_task_without_taking_a_step(name, domains, tmp_path, monkeypatch):
+    monkeypatch.setattr("afield._training.fit", lambda *_, **__: pytest.fail("the loop ran"))
+    run = train(name, domains, tmp_path / "run")
+    assert afield.load(run).evaluate(domains / "dusk")["accuracy"] > 0.9
+    assert not (run.path / "log.jsonl").exists()
+
+
+@every_head
+def test_target_labels_change_no_weight(name, domains, tmp_path):
+    random = np.random.default_rng(0)
+    for path in domains.glob("night/*/*.png"):
+        (folder := tmp_path / "night" / random.choice(CLASSES)).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder)
+    shuffled = train(name, domains, tmp_path / "a", target=tmp_path / "night")
+    assert weights(shuffled) == weights(train(name, domains, tmp_path / "b"))
+
+
+@every_head
+def test_a_run_stopped_while_fitting_resumes_to_the_same_model(name, domains, tmp_path):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("afield._session.fit_head", lambda *_: 1 / 0)
+        train(name, domains, tmp_path / "a")
+    assert weights(afield.resume(tmp_path / "a")) == weights(train(name, domains, tmp_path / "b"))
+
+
+def test_adapting_gains_on_a_new_place_and_no_answer_depends_on_its_company(domains, tmp_path):
+    for path in domains.glob("day/*/*.png"):  # a camera that lays stripes over every image
+        (folder := tmp_path / "striped" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.blend(Image.open(path), picture("down"), 0.6).save(folder / path.name)
+    options = {"target": tmp_path / "striped", "method": "lda"}
+    plain, adapted = (
+        quick_train(domains / "day", tmp_path / str(n), settings={"lda.rounds": n}, **options)
+        for n in (0, 5)
+    )
+    assert adapted.metrics["accuracy"] > plain.metrics["accuracy"] + 0.3
+    model = afield.load(adapted)
+    together = model.predict(tmp_path / "striped")
+    alone = [model.predict(Image.open(row.path))[0] for row in together[::5]]
+    assert [row.label for row in alone] == [row.label for row in together[::5]]
+    expected = [row.confidence for row in together[::5]]
+    assert [row.confidence for row in alone] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"settings": {"model.neck": [16]}},
+        {"settings": {"model.neck": [16], "model.head": [8]}, "steps": 4},
+        {"backbone": "test_resnet", "pretrained": False, "image_size": 32, "freeze": False},
+        {"backbone": "test_resnet", "pretrained": False, "freeze": False, "steps": 4},
+    ],
+)
+def test_a_head_is_fitted_on_the_features_that_it_later_sees(
+    domains, tmp_path, monkeypatch, options
+):
+    fitted, make = [], fit_head.Arrays
+    monkeypatch.setattr(fit_head, "Arrays", lambda **own: fitted.append(own) or make(**own))
+    run = train("lda", domains, tmp_path / "run", target=None, **options)
+    assert (run.path / "log.jsonl").exists() == ("steps" in options)
+    model = afield.load(run)
+    images = model._expand([domains / "day", domains / "dusk"], None)
+    seen = torch.stack([row for _, row in model._each(images, model._network.last_inputs)])
+    assert (fitted[0]["source"][:, None] - seen).abs().amax(2).amin(1).max() < 1e-4
+
+
+@pytest.mark.parametrize("name", ["lda", "erm"])
+def test_the_model_holds_class_statistics_and_no_row_of_an_image(name, tmp_path):
+    source = write_domain(tmp_path / "day")
+    write_domain(source, ["slant"], count=1)
+    run = quick_train(source, tmp_path / "run", method=name, settings={"data.validation": 0})
+    saved, model = load_file(run.path / "model.safetensors"), afield.load(run)
+    images = model._expand(source, None)
+    rows = torch.stack([row for _, row in model._each(images, model._network.last_inputs)])
+    assert saved["statistics.counts"].tolist() == [10, 10, 10, 1]
+    torch.testing.assert_close(saved["statistics.means"][0], rows[:10].mean(0))
+    for key in ("statistics.means", "statistics.spread"):
+        assert (saved[key][:, None] - rows).abs().amax(2).min() > 1e-4
+
+
+def test_a_head_cannot_combine():
+    with pytest.raises(afield.UserError, match="lda does no training"):
+        look_up("dann+lda", known_methods())
+
+
+def test_only_a_head_does_without_steps(domains, tmp_path):
+    with pytest.raises(afield.UserError, match="erm needs one step or more"):
+        quick_train(domains, tmp_path / "run", steps=0)
+
+
+@pytest.mark.parametrize("name", ["lda", "prototypes"])
+def test_one_target_image_does_not_upset_the_classes(domains, tmp_path, name):
+    target = domains / "dusk/rings/002.png"
+    run = quick_train(domains / "day", tmp_path / "run", target=target, method=name)
+    assert afield.load(run).evaluate(domains / "day")["accuracy"] == 1
+    assert afield.load(run).predict(target)[0].label == "rings"
+
+
+def test_a_view_is_decided_by_its_image_and_number_and_keeps_its_shape():
+    pixels = np.asarray(picture("slant").resize((40, 24)))
+    views = [view_of(pixels, "abc", number) for number in range(40)]
+    assert {view.shape for view in views} == {pixels.shape}
+    assert len({view.tobytes() for view in views}) > 30
+    assert np.array_equal(views[7], view_of(pixels, "abc", 7))
+    assert {change for number in range(40) for change in changes_in("abc", number)} == {*CHANGES}

@@ -1,0 +1,56 @@
+"""Stored runs of a ViT, whichever version of transformers wrote them and reads them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from safetensors.torch import load_file
+
+import afield
+from afield._model.weight_names import comparable
+
+HERE = Path(__file__).parent
+IMAGES = HERE / "1/images"
+FINISHED = ["1-vit/lda-transformers-5.0", "1-vit/lda-transformers-5.27", "2/lda"]
+
+
+def stored(name, tmp_path):
+    folder = shutil.copytree((HERE / name).parent, tmp_path / "stored")
+    for file in (*folder.glob("*/config.toml"), *folder.glob("*/images.json")):
+        text = file.read_text().replace("{here}", folder.as_posix())
+        file.write_text(text.replace("{images}", IMAGES.as_posix()))
+    return folder / Path(name).name
+
+
+def assert_predicts_as_then(run):
+    found = afield.load(run, device="cpu").predict(IMAGES / "night")
+    expected = json.loads((run / "expected.json").read_text())
+    assert [row.label for row in found] == expected["labels"]
+    assert [row.confidence for row in found] == pytest.approx(expected["confidences"], abs=2e-3)
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_stored_run_predicts_reports_and_repeats(name, tmp_path):
+    assert_predicts_as_then(run := stored(name, tmp_path))
+    assert f"{afield.Run(run).metrics['accuracy']:.1%}" in afield.report(run).read_text("utf-8")
+    again = afield.train(recipe=run / "config.toml", out=tmp_path / "again")
+    assert again.metrics["accuracy"] >= afield.Run(run).metrics["accuracy"] - 1 / 15
+
+
+@pytest.mark.parametrize("name", ["1-vit/stopped-transformers-5.0", "2/stopped"])
+def test_a_stopped_run_resumes_to_the_same_model(name, tmp_path):
+    assert_predicts_as_then(afield.resume(stored(name, tmp_path)).path)
+
+
+def test_a_format_1_run_of_a_head_lends_its_settings_to_another_method(tmp_path):
+    recipe = stored(FINISHED[0], tmp_path) / "config.toml"
+    run = afield.train(recipe=recipe, method="erm", out=tmp_path / "run")
+    assert "steps = 1500" in (run.path / "config.toml").read_text()
+
+
+def test_the_samples_do_differ_in_their_names():
+    old, new, published = (set(load_file(HERE / n / "model.safetensors")) for n in FINISHED)
+    assert old != new and old < published
+    old, new = ({name.removeprefix("backbone.encoder.model.") for name in n} for n in (old, new))
+    assert set(map(comparable, old)) == set(map(comparable, new)) and len(old) == len(new)
