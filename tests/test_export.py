@@ -17,7 +17,7 @@ from support import CLASSES, quick_train, write_domain
     [
         {"open_set": True, "steps": 60},
         {"method": "prototypes"},
-        {"method": "lda", "open_set": True},
+        {"method": "lda", "open_set": True, "settings": {"open_set.reject": 0.5}},
     ],
     ids=["threshold", "unknown output", "adapted"],
 )

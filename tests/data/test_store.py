@@ -7,13 +7,13 @@ from afield import UserError
 from afield._data.dataset import Dataset, Item
 from afield._data.parallel import attempt_each
 from afield._data.store import PixelStore
-from afield._data.survey import check_unchanged, survey
+from afield._data.survey import check_unchanged, digest_all
 
 PATHS = ["1.png", "2.png", "3.png"]
 
 
 def admitted(store):
-    digests, _ = survey(PATHS, store.admit)
+    digests, _ = digest_all(PATHS).narrowed(store.admit)
     return [Item(path, digest, "a", "x") for path, digest in digests.items()]
 
 
@@ -31,7 +31,7 @@ def test_every_copy_of_an_unreadable_file_is_named(write):
     write("1.png")
     for path in PATHS[1:]:
         Path(path).write_text("<html>")
-    digests, unreadable = survey(PATHS, PixelStore((2, 2), 1).admit)
+    digests, unreadable = digest_all(PATHS).narrowed(PixelStore((2, 2), 1).admit)
     assert list(digests) == ["1.png"]
     assert unreadable == {"2.png": "not an image", "3.png": "not an image"}
 

@@ -23,7 +23,7 @@ def command(domains, out):
 
 
 def steps_saved(run):
-    return int(read_tensors(run / "checkpoint.safetensors", 1)[0]["steps_done"])
+    return int(read_tensors(run / "checkpoint.safetensors", 2)[0]["steps_done"])
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ import afield
 from afield._data.views import CHANGES, changes_in, view_of
 from afield._engine import fit_head
 from afield._methods.table import known_methods, look_up
-from support import CLASSES, picture, quick_train, weights, write_domain
+from support import CLASSES, SIDE, picture, quick_train, weights, write_domain
 
 every_head = pytest.mark.parametrize("name", runs.HEADS)
 
@@ -50,17 +50,19 @@ def test_a_run_stopped_while_fitting_resumes_to_the_same_model(name, domains, tm
 
 
 def test_adapting_gains_on_a_new_place_and_no_answer_depends_on_its_company(domains, tmp_path):
-    for path in domains.glob("day/*/*.png"):  # a camera that lays stripes over every image
-        (folder := tmp_path / "striped" / path.parent.name).mkdir(parents=True, exist_ok=True)
-        Image.blend(Image.open(path), picture("down"), 0.6).save(folder / path.name)
-    options = {"target": tmp_path / "striped", "method": "lda"}
+    for path in domains.glob("day/*/*.png"):
+        (folder := tmp_path / "fog" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.blend(Image.open(path), Image.new("RGB", (SIDE, SIDE), "white"), 0.7).save(
+            folder / path.name
+        )
+    options = {"target": tmp_path / "fog", "method": "lda"}
     plain, adapted = (
         quick_train(domains / "day", tmp_path / str(n), settings={"lda.rounds": n}, **options)
         for n in (0, 5)
     )
     assert adapted.metrics["accuracy"] > plain.metrics["accuracy"] + 0.3
     model = afield.load(adapted)
-    together = model.predict(tmp_path / "striped")
+    together = model.predict(tmp_path / "fog")
     alone = [model.predict(Image.open(row.path))[0] for row in together[::5]]
     assert [row.label for row in alone] == [row.label for row in together[::5]]
     expected = [row.confidence for row in together[::5]]

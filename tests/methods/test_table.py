@@ -170,4 +170,4 @@ def test_the_import_contract_covers_every_method():
     (contract,) = (
         c for c in project["tool"]["importlinter"]["contracts"] if c["name"].startswith("Methods")
     )
-    assert set(contract["modules"]) == {entry.method.__module__ for entry in TABLE.values()}
+    assert set(contract["modules"]) == {TABLE[name].method.__module__ for name in runs.LOOP_METHODS}

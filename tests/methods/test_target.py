@@ -126,7 +126,8 @@ def test_adabn_changes_the_statistics_and_nothing_else(domains, tmp_path):
             for spec in ("mixstyle", "mixstyle+adabn")
         )
     changed = {name.rpartition(".")[2] for name in plain if not plain[name].equal(adapted[name])}
-    assert changed - {"num_batches_tracked"} == {"running_mean", "running_var"}
+    # The class statistics describe the features, so they follow.
+    assert changed - {"num_batches_tracked", "means", "spread"} == {"running_mean", "running_var"}
 
 
 @pytest.mark.parametrize(("freeze", "advice"), [(False, "a ResNet"), (True, "drop --freeze")])

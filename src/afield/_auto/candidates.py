@@ -22,6 +22,7 @@ class Candidate:
     lead_at_home: float | None = _LEAD_AT_HOME
     most_steps: int | None = None  # set where steps are fitted to the budget
     passes: float = 3  # a step's cost, in forward passes of its labelled rows
+    fit_seconds: float = 0  # of a head, with its cross-validation
 
 
 def candidates_for(facts: Facts) -> list[Candidate]:
@@ -59,14 +60,15 @@ def _frozen(facts: Facts) -> list[Candidate]:
         model |= {"backbone": PHOTO_BACKBONE} | (
             {"image_size": _TINY_UPSCALED} if facts.tiny else {}
         )
+    tables: Tables = {"model": model}
     if facts.open_set and facts.has_target:
         title = "class means on frozen features, with what lies far from them called unknown"
-        return [Candidate(title, "prototypes", {"model": model})]
+        return [Candidate(title, "prototypes", tables, fit_seconds=0.5)]
     moved = ", adapted to the target" if facts.has_target else ""
-    first = Candidate(f"a discriminant on frozen features{moved}", "lda", {"model": model})
+    first = Candidate(f"a discriminant on frozen features{moved}", "lda", tables, fit_seconds=0.5)
     # On real shifts it trails the adapted head by far more than any score at home could make up.
     lead = None if facts.has_target and not facts.tiny else _LEAD_AT_HOME
-    probe = Candidate("logistic regression on them", "probe", {"model": model}, lead)
+    probe = Candidate("logistic regression on them", "probe", tables, lead, fit_seconds=3)
     return [first, probe] if facts.classes <= _MOST_PROBED_CLASSES else [first]
 
 

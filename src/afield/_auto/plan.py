@@ -189,11 +189,15 @@ class _Planner:
         passes = rows * option.candidate.passes * (self._workbench.hardware.device.type == "cpu")
         return operations / rate + passes * costs.SECONDS_A_CPU_PASS + costs.SECONDS_A_STEP
 
+    def _fit_seconds(self, option: _Option, steps: int, rate: float) -> float:
+        training = steps * self._step_seconds(option, rate) if option.config.trains else 0
+        return training + option.candidate.fit_seconds
+
     def _seconds(self, option: _Option, rate: float | None = None) -> float:
         rate = rate or self._rate
         once = option.unseen_images * option.image_operations / rate
-        steps = option.config.train.steps * self._step_seconds(option, rate)
-        return once + steps + len(self._pictures) * costs.SECONDS_A_FILE
+        fitting = self._fit_seconds(option, option.config.train.steps, rate)
+        return once + fitting + len(self._pictures) * costs.SECONDS_A_FILE
 
     def _trial_steps(self, option: _Option) -> int:
         steps = option.config.train.steps
@@ -204,8 +208,8 @@ class _Planner:
         images = sum(len(fold.test) for fold in folds)
         if frozen:  # whose features a first choice on photos has already paid for
             images = len(self._trials.files()) if self._facts.tiny else 0
-        steps = len(folds) * self._trial_steps(option) * self._step_seconds(option, self._rate)
-        return steps + images * option.image_operations / self._rate
+        fitting = len(folds) * self._fit_seconds(option, self._trial_steps(option), self._rate)
+        return fitting + images * option.image_operations / self._rate
 
     def _describe_data(self) -> None:
         data, facts = self._dataset, self._facts
