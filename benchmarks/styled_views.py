@@ -64,9 +64,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--seeds", default="0")
+    parser.add_argument("--tasks", nargs="*", default=[], help="such as 'solar: mono to poly'")
     options = parser.parse_args()
     rows = []
-    for case in cases("field", options.data, options.seeds):
+    for case in cases("field", options.data, options.seeds, tuple(options.tasks)):
         plain, styles = case.arrays.views, [styled(case, k) for k in ("mixstyle", "neophile")]
         kinds = [None, *styles, plain, *(joined(plain, more) for more in styles)]
         heads = (fit_lda(case.arrays._replace(views=views), LdaConfig()) for views in kinds)

@@ -225,6 +225,25 @@ def test_the_default_plan_survives_a_new_place_on_the_real_backbone(tmp_path, mo
     assert afield.load(run).evaluate(target)["recall"] == run.metrics["target"]["recall"]
 
 
+def test_a_class_whose_only_image_is_unreadable_does_not_upset_the_trials(photos, tmp_path):
+    data = shutil.copytree(photos, tmp_path / "photos")
+    (data / "day/zigzag").mkdir()
+    (data / "day/zigzag/cut.png").write_bytes((data / "day/rings/002.png").read_bytes()[:200])
+    run = afield.train(data, target=data / "night", out=tmp_path / "run")
+    assert "It scores" in " ".join(planned(run)["auto"]["reasons"])
+    assert afield.load(run).classes == list(CLASSES)
+
+
+def test_a_plan_repeated_with_a_head_leaves_its_training_behind(domains, tmp_path, scripted):
+    scripted(0.97)
+    first = afield.train(domains / "day", out=tmp_path / "a", budget="1s", batch_size=4)
+    again = planned(
+        afield.train(recipe=first.path / "config.toml", method="lda", out=tmp_path / "b")
+    )
+    assert planned(first)["train"]["steps"] > 0 == again["train"]["steps"]
+    assert again["model"]["freeze"] and again["train"]["batch_size"] == 4
+
+
 def test_a_tight_budget_never_makes_images_larger(photos, tmp_path):
     run = afield.train(photos, out=tmp_path / "run", budget="0.001s")
     assert json.loads((run.path / "model.json").read_text())["preprocessing"]["size"] == [32, 32]

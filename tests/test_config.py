@@ -67,6 +67,12 @@ def test_a_run_repeated_with_another_method_gets_that_methods_defaults(tmp_path,
     assert again == resolved(train__method=after, **own)
 
 
+@pytest.mark.parametrize("before", ["erm", "mixstyle", "osbp"])
+def test_a_trained_run_repeated_with_a_head_is_frozen(tmp_path, before):
+    again = repeated(tmp_path, resolved(train__method=before), train__method="lda")
+    assert again == resolved(train__method="lda")
+
+
 def test_a_repeated_run_keeps_what_was_chosen_even_where_that_was_the_default(tmp_path):
     first = resolved(train__method="osbp", open_set__enabled=True, train__steps=500)
     again = repeated(tmp_path, repeated(tmp_path, first), train__method="erm", model__freeze=True)

@@ -39,6 +39,14 @@ _SECTIONS: dict[str, type[Section]] = {
     "auto": AutoConfig,
 }
 _DECIDE_DEFAULTS = ("backbone", "pretrained", "weights", "freeze")  # keys of [model]
+# What format 1 recorded for lda and prototypes, where the defaults are others now.
+OLD_HEAD_DEFAULTS = {
+    "train.steps": 1,
+    "train.sampler": "pooled",
+    "optimizer.lr": 2e-4,
+    "optimizer.head_lr_factor": 10.0,
+    "lda.shrinkage": 1.0,
+}
 _PATHS = (
     *(("data", key) for key in ("sources", "target", "unlabeled", "test", "root")),
     ("model", "weights"),
@@ -138,35 +146,46 @@ def _keys(tables: Tables) -> set[str]:
 def _fit_for_reuse(record: Tables, chosen: set[str], options: Tables, known: Methods) -> Tables:
     """Under another method, a run's record loses what was only the old method's default."""
     before = record.get("train", {}).get("method", "auto")
-    after = options.get("train", {}).get("method", before)
-    if after == before:
+    if (after := options.get("train", {}).get("method", before)) == before:
         return record
-    # A user's own method may be unknown by now, and so may what it set.
-    before = "+".join(n for part in str(before).lower().split("+") if (n := part.strip()) in known)
-    own = {"train": {"method": before or "erm", "task": record["train"].get("task", "classify")}}
-    model = {
-        key: value for key, value in record.get("model", {}).items() if key in _DECIDE_DEFAULTS
-    }
-    old = assemble(own | {"model": model}, known)
-    defaults = tomllib.loads(old.to_toml())
-    del defaults["format"]
+    methods, planned = look_up(str(after), known), record["auto"].get("reasons")
+    defaults = _defaults_then(record, str(before), known)
     kept = chosen | {f"model.{key}" for key in _DECIDE_DEFAULTS}
-    if record.get("auto", {}).get("reasons"):  # auto never turns this on by itself
-        kept.add("open_set.enabled")
-    if "model.freeze" not in chosen and needs_of(look_up(str(after), known)).backbone_passes:
+    if planned:
+        kept.add("open_set.enabled")  # which a plan never turns on by itself
+    if "model.freeze" not in chosen and (_has_head(methods) or needs_of(methods).backbone_passes):
         kept.remove("model.freeze")
-    if old.heads and record["train"].get("steps") == 1:  # format 1 gave a head other defaults
-        unused = {"train": {"steps": 1}, "optimizer": record.get("optimizer", {})}
-        defaults = merged(defaults, unused)
-    return {
+    if planned and _has_head(methods):  # a head has no use for the training that a plan set up
+        steps = {key: record["train"].get(key) for key in ("steps", "average")}
+        defaults = merged(defaults, {"train": steps, "optimizer": record.get("optimizer", {})})
+    left = {
         name: {
             key: value
             for key, value in table.items()
             if f"{name}.{key}" in kept or value != defaults.get(name, {}).get(key)
         }
         for name, table in record.items()
-        if name != "auto"
     }
+    return {name: table for name, table in left.items() if table and name != "auto"}
+
+
+def _defaults_then(record: Tables, method: str, known: Methods) -> Tables:
+    """What a run of that method and backbone got with nothing else set."""
+    # A user's own method may be unknown by now, and so may what it set.
+    names = [name for part in method.lower().split("+") if (name := part.strip()) in known]
+    task = record.get("train", {}).get("task", "classify")
+    model = {k: v for k, v in record.get("model", {}).items() if k in _DECIDE_DEFAULTS}
+    old = assemble(
+        {"train": {"method": "+".join(names) or "erm", "task": task}, "model": model}, known
+    )
+    defaults = tomllib.loads(old.to_toml())
+    del defaults["format"]
+    in_format_1 = old.heads and "chosen" not in record["auto"]
+    return merged(defaults, as_tables(OLD_HEAD_DEFAULTS) if in_format_1 else {})
+
+
+def _has_head(methods: Methods) -> bool:
+    return any(isinstance(method, HeadMethod) for method in methods.values())
 
 
 def assemble(given: Tables, known: Methods) -> Config:
@@ -177,7 +196,7 @@ def assemble(given: Tables, known: Methods) -> Config:
     methods = look_up(train.method, known)
     with_methods = merged(*(method.defaults for method in methods.values()), given)
     model: Any = checked.get("model", ModelConfig())
-    if any(isinstance(method, HeadMethod) for method in methods.values()):  # frozen by default
+    if _has_head(methods):  # frozen by default
         model = _validated("model", with_methods["model"], ModelConfig)
     defaults = _defaults_for(model, needs_of(methods))
     defaults = merged(TASKS[train.task].defaults(model), defaults)
@@ -188,7 +207,7 @@ def assemble(given: Tables, known: Methods) -> Config:
         name: _validated(name, tables.get(name, {}), sections[name])
         for name in (*_SECTIONS, *methods)
     }
-    if not built["train"].steps and not any(isinstance(m, HeadMethod) for m in methods.values()):
+    if not built["train"].steps and not _has_head(methods):
         raise UserError(f"train.steps cannot be 0: {train.method} needs one step or more.")
     return Config(
         **{name: built[name] for name in _SECTIONS},

@@ -83,3 +83,11 @@ def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[..., N
             log.info(f"{title} {done:,}/{total:,}, {left} left  {note}".rstrip())
 
     yield advance
+
+
+def counted(title: str, numbers: range) -> Iterator[int]:
+    """The numbers, with progress shown as each one's work ends."""
+    with progress(title, len(numbers)) as advance:
+        for number in numbers:
+            yield number
+            advance()

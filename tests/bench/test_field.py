@@ -1,5 +1,7 @@
 """A folder of tasks, each with its own classes."""
 
+import json
+
 import pytest
 
 import afield
@@ -40,6 +42,19 @@ def test_a_task_with_one_domain_is_named(field, tmp_path):
     write_domain(field / "lonely/day")
     with pytest.raises(afield.UserError, match="not two labelled domains in lonely"):
         plan_bench("field", field, tmp_path / "out")
+
+
+def test_cells_of_a_head_from_format_1_are_kept(recipe, domains, tmp_path):
+    place = {"data": domains, "out": tmp_path / "out", "tasks": "night"}
+    found = afield.bench(file := recipe("lda"), **place)
+    record = found.runs["lda", "night", 0].with_suffix(".json")
+    then = json.loads(record.read_text())
+    del then["settings"]["auto"]["chosen"], then["settings"]["lda"]["views"]
+    then["settings"]["lda"]["shrinkage"], then["settings"]["train"]["sampler"] = 1.0, "pooled"
+    record.write_text(json.dumps(then))
+    assert afield.bench(file, **place).markdown == found.markdown
+    with pytest.raises(afield.UserError, match=r"lda.shrinkage = 1.0, and now it would be 2.0"):
+        afield.bench(file, settings={"lda.shrinkage": 2.0}, **place)
 
 
 def test_only_the_backbone_that_a_row_needs_is_loaded(field, tmp_path, monkeypatch):

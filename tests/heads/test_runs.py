@@ -95,11 +95,12 @@ def test_a_head_is_fitted_on_the_features_that_it_later_sees(
 def test_the_model_holds_class_statistics_and_no_row_of_an_image(name, tmp_path):
     source = write_domain(tmp_path / "day")
     write_domain(source, ["slant"], count=1)
+    picture("slant").save(source / "slant/saved again.bmp")
     run = quick_train(source, tmp_path / "run", method=name, settings={"data.validation": 0})
     saved, model = load_file(run.path / "model.safetensors"), afield.load(run)
     images = model._expand(source, None)
     rows = torch.stack([row for _, row in model._each(images, model._network.last_inputs)])
-    assert saved["statistics.counts"].tolist() == [10, 10, 10, 1]
+    assert saved["statistics.counts"].tolist() == [10, 10, 10, 2]
     torch.testing.assert_close(saved["statistics.means"][0], rows[:10].mean(0))
     for key in ("statistics.means", "statistics.spread"):
         assert (saved[key][:, None] - rows).abs().amax(2).min() > 1e-4

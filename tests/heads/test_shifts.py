@@ -52,6 +52,22 @@ def test_a_near_target_keeps_its_own_class_shares(counts):
     assert list(adapted.target_shares.values()) == pytest.approx(expected.tolist(), abs=0.03)
 
 
+@pytest.mark.parametrize(("source", "target"), [([3] * 3, [200, 20, 20]), ([200, 20], [100, 100])])
+def test_with_no_shift_no_class_is_lost_to_few_or_uneven_sources(source, target):
+    generator = torch.Generator().manual_seed(0)
+
+    def wide(counts):
+        labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+        return 8 * torch.eye(3, 384)[labels] + torch.randn(
+            len(labels), 384, generator=generator
+        ), labels
+
+    rows, labels = wide(target)
+    head = fit_lda(Arrays(*wide(source), list("abc")[: len(source)], rows), LdaConfig())
+    for label in labels.unique():
+        assert accuracy(head, rows[labels == label], labels[labels == label]) >= 0.9
+
+
 @pytest.mark.parametrize(("clutter", "used"), [(0, True), (8, False)])
 def test_neighbours_are_used_only_where_they_share_a_class(clutter, used):
     rows, labels = draw([40] * CLASSES, NEAR, 1)

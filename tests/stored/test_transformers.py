@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,9 @@ def test_a_stopped_run_resumes_to_the_same_model(name, tmp_path):
 def test_a_format_1_run_of_a_head_lends_its_settings_to_another_method(tmp_path):
     recipe = stored(FINISHED[0], tmp_path) / "config.toml"
     run = afield.train(recipe=recipe, method="erm", out=tmp_path / "run")
-    assert "steps = 1500" in (run.path / "config.toml").read_text()
+    config = tomllib.loads((run.path / "config.toml").read_text())
+    found = config["train"]["steps"], config["train"]["sampler"], config["optimizer"]["lr"]
+    assert found == (1500, "balanced", 1e-3)
 
 
 def test_the_samples_do_differ_in_their_names():

@@ -67,8 +67,9 @@ def _frozen(facts: Facts) -> list[Candidate]:
     moved = ", adapted to the target" if facts.has_target else ""
     first = Candidate(f"a discriminant on frozen features{moved}", "lda", tables, fit_seconds=0.5)
     # On real shifts it trails the adapted head by far more than any score at home could make up.
-    lead = None if facts.has_target and not facts.tiny else _LEAD_AT_HOME
-    probe = Candidate("logistic regression on them", "probe", tables, lead, fit_seconds=3)
+    lead = None if facts.has_target else _LEAD_AT_HOME
+    seconds = 2 + facts.classes / 6
+    probe = Candidate("logistic regression on them", "probe", tables, lead, fit_seconds=seconds)
     return [first, probe] if facts.classes <= _MOST_PROBED_CLASSES else [first]
 
 

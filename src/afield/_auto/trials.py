@@ -47,13 +47,16 @@ class Trials:
                 use: [item for item in getattr(fold, use) if item.digest not in unreadable]
                 for use in ("train", "validation", "unlabeled", "target", "test")
             }
-            if not (groups["train"] and groups["test"]):
+            classes = {str(item.label) for item in groups["train"]}
+            groups["test"] = [item for item in groups["test"] if item.label in classes]
+            if len(classes) < 2 or not groups["test"]:
                 path = self.files()[digest := next(iter(unreadable))]
                 raise UserError(
                     f"Too many source images are unreadable, such as {path} ({unreadable[digest]})."
                     " afield check lists them."
                 )
-            found.append(session.trial(fold._replace(**groups)))  # type: ignore[arg-type]
+            readable = fold._replace(classes=sorted(classes), **groups)  # type: ignore[arg-type]
+            found.append(session.trial(readable))
         return found
 
     def _usable(self, splits: list[tuple[list[Item], list[Item]]]) -> list[Dataset]:

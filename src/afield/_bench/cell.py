@@ -12,7 +12,7 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from afield._api import Run, resume, train
-from afield._config import Config, Tables, as_tables, resolve
+from afield._config import OLD_HEAD_DEFAULTS, Config, Tables, as_tables, resolve
 from afield._console import log
 from afield._engine import run_folder
 from afield._errors import RunError, UserError
@@ -88,7 +88,12 @@ class Cell:
         except UserError as error:
             raise UserError(f"{self.folder} was run with other settings. {error} {mend}") from None
         now = _flat(_tables(self.config()))
-        for key in sorted((before.keys() | now.keys()) - _INCIDENTAL):
+        older = self.config().heads and "auto.chosen" not in _flat(recorded)
+        was_default = {k for k, v in OLD_HEAD_DEFAULTS.items() if older and before.get(k) == v}
+        was_default -= set(self.config().auto.chosen)
+        if was_default:
+            log.warning(f"{self.folder} is from an older afield, whose heads had other defaults.")
+        for key in sorted((before.keys() | now.keys()) - _INCIDENTAL - was_default):
             if before.get(key) != now.get(key):
                 raise UserError(
                     f"{self.folder} was run with {key} = {before.get(key, 'unset')}, and now it"

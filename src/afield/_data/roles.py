@@ -72,7 +72,8 @@ def read_roles(config: DataConfig) -> Roles:
     moved = _move_labelled_to_sources(sources, target, real)
     _take_out(sources, real.of([*target, *test]), real)
     moved += [
-        f"{reading.path} is not trained on: all its images are given as --target or --test."
+        f"{reading.path} is not trained on: all its images are given as --target or --test. To"
+        " learn from its labels, leave those images out of there."
         for reading in sources
         if not reading.records
     ]
@@ -154,12 +155,15 @@ def _take_out(readings: list[Reading], taken: set[str], real: _RealPaths) -> Non
 def _move_labelled_to_sources(
     sources: list[Reading], target: list[Reading], real: _RealPaths
 ) -> list[str]:
-    """A table of a few target images is someone's labelling, and is meant to be learnt from."""
+    """A table of a few target images is someone's labelling, and is meant to be learnt from.
+
+    A table of most of them is that domain's manifest, which --target holds out.
+    """
     notes = []
     for table in [s for s in sources if target and s.layout == "a table" and len(sources) > 1]:
         inside = real.of(target)
         labelled = {real(record.path) for record in table.records if record.label is not None}
-        if real.of([table]) <= inside and labelled < inside:
+        if real.of([table]) <= inside and 2 * len(labelled) <= len(inside):
             _take_out(target, labelled, real)
             notes.append(
                 f"The {len(labelled):,} target images that {table.path} labels are trained on."

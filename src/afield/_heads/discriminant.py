@@ -14,6 +14,7 @@ class Gaussians(NamedTuple):
     means: Tensor  # less the centre, and zero for a class with no rows
     covariance: Tensor  # within the classes, scaled to a mean variance of 1
     counts: Tensor
+    variance: float  # of a row about its class's mean, summed over the features
 
     def directions(self, shrinkage: float) -> Tensor:
         """A column for each class, under the covariance plus that much of a sphere."""
@@ -29,8 +30,10 @@ class Gaussians(NamedTuple):
 def fit_gaussians(rows: Tensor, labels: Tensor, classes: int) -> Gaussians:
     centre, means = rows.mean(0), group_means(rows, labels, classes)
     counts = labels.bincount(minlength=classes)
-    covariance = unit_variance(scatter(rows, labels, means))
-    return Gaussians(centre, (means - centre) * (counts > 0)[:, None], covariance, counts)
+    within = scatter(rows, labels, means)
+    variance = float(within.trace()) / max(len(rows) - int(counts.count_nonzero()), 1)
+    means = (means - centre) * (counts > 0)[:, None]
+    return Gaussians(centre, means, unit_variance(within), counts, variance)
 
 
 def unit_variance(scatter: Tensor) -> Tensor:

@@ -6,6 +6,15 @@ from torch import Tensor
 FOLDS = 5
 
 
+def how_chosen(given: float | None, labels: Tensor) -> str:
+    """For a head's note on one of its settings."""
+    if given:
+        return "as set"
+    if labels.bincount().max() < 2:
+        return "the default where no class has a second image to cross-validate on"
+    return "chosen by cross-validation on the sources"
+
+
 def folds_of(labels: Tensor) -> Tensor:
     """Each row's fold, or -1 for the only row of its class, which is never held out.
 

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from afield._errors import first_few
 from afield._heads.base import Arrays, Head
+from afield._heads.folds import how_chosen
 from afield._heads.place import Place, at_both_places, locate
 from afield._heads.self_labelling import self_label
 from afield._heads.tuning import Tuned, source_gaussians, tune
@@ -34,11 +35,11 @@ def fit_lda(arrays: Arrays, config: LdaConfig) -> Head:
         note = f"The head is not adapted to a target, because {reason}."
         return head.scaled_to(arrays.source)._replace(notes=[*notes, note])
 
-    source_shares = arrays.labels.bincount() / len(arrays.labels)
-    place = locate(gaussians, head, source_shares, target)
+    source_counts = arrays.labels.bincount()
+    place = locate(gaussians, head, source_counts, target)
     head, smoothed = self_label(
         gaussians,
-        source_shares,
+        source_counts / len(arrays.labels),
         target,
         place,
         shrinkage=tuned.shrinkage,
@@ -64,7 +65,7 @@ def _reason_to_stay(rows: int, config: LdaConfig) -> str | None:
 
 
 def _on_the_sources(arrays: Arrays, config: LdaConfig, tuned: Tuned) -> list[str]:
-    how = "as set" if config.shrinkage else "chosen by cross-validation on the sources"
+    how = how_chosen(config.shrinkage, arrays.labels)
     notes = [f"The head is a discriminant with a shrinkage of {tuned.shrinkage:g}, {how}."]
     if arrays.views and (used := [n for c, n in _CHANGES.items() if c not in tuned.harmful]):
         notes.append(

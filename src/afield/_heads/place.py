@@ -28,7 +28,8 @@ class Place(NamedTuple):
     centre: Tensor  # where the sources' centre lies in the target
 
 
-def locate(gaussians: Gaussians, head: Head, source_shares: Tensor, target: Tensor) -> Place:
+def locate(gaussians: Gaussians, head: Head, source_counts: Tensor, target: Tensor) -> Place:
+    source_shares = source_counts / source_counts.sum()
     means, difference = gaussians.means, target.mean(0) - gaussians.centre
     spread = float(source_shares @ means.square().sum(1))
     # A few images have a mean that is off by this much even at home.
@@ -41,7 +42,11 @@ def locate(gaussians: Gaussians, head: Head, source_shares: Tensor, target: Tens
     counts = logits.argmax(1).bincount(minlength=len(means))
     answered = (counts + source_shares) / (len(target) + 1)
     shares = source_shares.lerp(answered, trust)
-    return Place(distance, trust, shares, target.mean(0) - (shares - source_shares) @ means)
+    moved = difference - (shares - source_shares) @ means
+    # The class means are of a few images too. What chance could have made is not taken out.
+    sampling += gaussians.variance * float((shares.square() / source_counts).sum())
+    real = max(1 - sampling / max(float(moved.square().sum()), 1e-12), 0)
+    return Place(distance, trust, shares, gaussians.centre + real * moved)
 
 
 def _clarity(logits: Tensor) -> float:

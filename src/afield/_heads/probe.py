@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from afield._console import progress
 from afield._heads.base import Arrays, Head
-from afield._heads.folds import FOLDS, folds_of
+from afield._heads.folds import FOLDS, folds_of, how_chosen
 from afield._section import Section
 
 _PENALTIES = (1e3, 1e2, 1e1, 1.0, 1e-1)  # strongest first, since each fit starts from the last
@@ -24,7 +24,7 @@ def fit_probe(arrays: Arrays, config: ProbeConfig) -> Head:
     rows = (arrays.source - centre) / scale
     penalty = config.penalty or _best_penalty(rows, arrays.labels, classes)
     weight, bias = logistic(rows, arrays.labels, classes, penalty)[:2]
-    how = "as set" if config.penalty else "chosen by cross-validation on the sources"
+    how = how_chosen(config.penalty, arrays.labels)
     note = f"The head is a logistic regression with a penalty of {penalty:g}, {how}."
     return Head(weight / scale, bias - centre @ weight / scale, [note])
 
@@ -72,4 +72,4 @@ def _best_penalty(rows: Tensor, labels: Tensor, classes: int) -> float:
                 logits = head.logits(rows[held])
                 losses[index] += functional.cross_entropy(logits, labels[held], reduction="sum")
                 advance()
-    return _PENALTIES[int(losses.argmin())]
+    return _PENALTIES[int(losses.argmin())] if losses.any() else 1.0

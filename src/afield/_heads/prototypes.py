@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from afield._console import counted
 from afield._heads.base import Arrays, Head
 from afield._heads.discriminant import fit_gaussians
 from afield._heads.neighbours import Neighbours
@@ -48,7 +49,7 @@ def fit_prototypes(arrays: Arrays, config: PrototypesConfig) -> Head:
     rows = torch.cat([source, target])
     weights = torch.ones(len(rows))
     weights[: len(source)] = _ANCHOR * max(len(target), _ENOUGH_A_CLASS * classes) / len(source)
-    for _ in range(config.rounds):
+    for _ in counted("Adapting", range(config.rounds)):
         head = _solved(rows, torch.cat([labels, guess]), weights, groups, config.shrinkage)
         guess = smooth(head.logits(target)).argmax(1)
     share = float((head.logits(target).argmax(1) >= classes).float().mean())
@@ -79,9 +80,8 @@ def _is_narrow(arrays: Arrays, nearness: Tensor, bar: float, shrinkage: float) -
     counts = guess[best >= bar].bincount(minlength=classes).float()
     present = counts.sum().square() / counts.square().sum().clamp(min=1)
     gaussians = fit_gaussians(arrays.source, arrays.labels, classes)
-    shares = gaussians.counts / len(arrays.labels)
     # Far from the sources, few classes are answered whatever the target holds.
-    near = locate(gaussians, gaussians.head(shrinkage), shares, arrays.target).trust > 0.5
+    near = locate(gaussians, gaussians.head(shrinkage), gaussians.counts, arrays.target).trust > 0.5
     return near and bool(present < (1 + classes) / 2)
 
 

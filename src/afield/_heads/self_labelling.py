@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from afield._console import counted
 from afield._heads.base import Head
 from afield._heads.discriminant import Gaussians, unit_variance
 from afield._heads.neighbours import Neighbours
@@ -33,7 +34,11 @@ def self_label(
     rounds: int,
     neighbours: int,
 ) -> Adapted:
-    rows = target - place.centre
+    # In a new place the classes draw in towards the rows' mean, so angles are taken about that.
+    # At home it may sit on one large class, and the middle of the classes is the better origin.
+    middle = source.means.mean(0) * max(1 - place.distance, 0)
+    source, origin = source._replace(means=source.means - middle), place.centre + middle
+    rows = target - origin
     sharpness, pull = (far + place.trust * (near - far) for far, near in (_SHARPNESS, _PULL))
 
     def chances(logits: Tensor) -> Tensor:
@@ -43,7 +48,7 @@ def self_label(
     near = _safe_neighbours(target, chances(rows @ weight).argmax(1), place.shares, neighbours)
     anchors = _ANCHOR * max(len(rows), _FEWEST_A_CLASS * len(source_shares)) * source_shares
     own_share, products = min(len(rows) / _ROWS_FOR_A_COVARIANCE, 1) / 2, rows.T @ rows
-    for _ in range(rounds):
+    for _ in counted("Adapting", range(rounds)):
         members = chances(near.smooth(rows @ weight) if near else rows @ weight)
         sums, counts = members.T @ rows, members.sum(0)
         # What varies within the target's classes is no sign of a class there either.
@@ -54,7 +59,7 @@ def self_label(
         )
         weight = sharpness * _weight(moved, shrinkage, rows)
     bias = share_bias(rows @ weight, place.shares, pull)
-    return Adapted(Head(weight, bias - place.centre @ weight), near is not None)
+    return Adapted(Head(weight, bias - origin @ weight), near is not None)
 
 
 def share_bias(logits: Tensor, expected: Tensor, pull: float) -> Tensor:

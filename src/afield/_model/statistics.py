@@ -25,7 +25,15 @@ def class_statistics(rows: Tensor, labels: Tensor, classes: int) -> ClassStatist
     else:
         variances, directions = torch.linalg.eigh(scatter(rows, labels, means) / len(rows))
         spread = (directions * variances.clamp(min=0).sqrt()).T
-    return ClassStatistics(counts, means * (counts > 1)[:, None], spread.flip(0)[:_MOST_DIRECTIONS])
+    # A class of one image, however often it was saved again, has that image's row as its mean.
+    differences = (rows - rows[_first_rows(labels, classes)[labels]]).abs().amax(1, keepdim=True)
+    varied = group_means(differences, labels, classes) > 0
+    return ClassStatistics(counts, means * varied, spread.flip(0)[:_MOST_DIRECTIONS])
+
+
+def _first_rows(labels: Tensor, classes: int) -> Tensor:
+    last = torch.full((classes,), len(labels) - 1)
+    return last.scatter_reduce(0, labels, torch.arange(len(labels)), "amin")
 
 
 def group_means(rows: Tensor, members: Tensor, groups: int) -> Tensor:

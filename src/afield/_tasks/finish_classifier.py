@@ -67,9 +67,10 @@ def finish_classifier(run: Fitted) -> dict[str, Any]:
 def _statistics(
     scorer: Scorer, dataset: Dataset, seen: list[Item], features: Tensor
 ) -> ClassStatistics:
-    """Of every training image, unless that would take the backbone another pass over them."""
+    """Of every distinct training image, unless that would take another pass of the backbone."""
     if isinstance(scorer.store, FeatureStore):
-        seen, rows = dataset.train, scorer.last_inputs(dataset.train)
+        seen = [dataset.train[row] for row in sample_rows(dataset.train, len(dataset.train))]
+        rows = scorer.last_inputs(seen)
     else:
         rows = scorer.network.last_inputs(features.to(scorer.hardware.device)).cpu()
     return class_statistics(rows, label_indices(seen, dataset.classes), len(dataset.classes))
