@@ -119,8 +119,8 @@ def test_open_set_scores_by_hand():
 
 
 def test_the_sample_of_the_sources_holds_every_class():
-    items = [Item(f"{n}.png", f"{n:05}", str(n // 10), "home") for n in range(30000)]
+    items = [Item(f"{n}.png", f"{n:05}", str(n // 20), "home") for n in range(60000)]
     rows = sample_by_class(items, 2000)
     counts = Counter(items[row].label for row in rows)
-    assert (len(counts), min(counts.values())) == (3000, 3)
+    assert (len(counts), min(counts.values())) == (3000, 10)
     assert rows[:2000] == sample_rows(items, 2000)

@@ -17,7 +17,7 @@ from afield._features.embedder import BATCH, Embedder
 from afield._model.hardware import Hardware
 from afield._model.network import Network
 
-_FEWEST_A_CLASS = 3
+_FEWEST_A_CLASS = 10
 
 
 def sample_rows(items: Sequence[Item], most: int) -> list[int]:
@@ -27,7 +27,7 @@ def sample_rows(items: Sequence[Item], most: int) -> list[int]:
 
 
 def sample_by_class(items: Sequence[Item], most: int) -> list[int]:
-    """The same, and then as many more as it takes to hold a few of every class."""
+    """The same, and then as many more as it takes to hold several of every class."""
     rows: list[int] = []
     taken: Counter[str | None] = Counter()
     for row in sample_rows(items, len(items)):

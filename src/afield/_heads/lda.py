@@ -69,7 +69,7 @@ def _on_the_sources(arrays: Arrays, config: LdaConfig, tuned: Tuned) -> list[str
     notes = [f"The head is a discriminant with a shrinkage of {tuned.shrinkage:g}, {how}."]
     if arrays.views and (used := [n for c, n in _CHANGES.items() if c not in tuned.harmful]):
         notes.append(
-            f"It also learnt from views of the source images that were {', '.join(used)}."
+            f"It also learnt from altered views of the source images ({'; '.join(used)})."
             " --set lda.views=0 turns those off."
         )
     notes += [
@@ -98,9 +98,9 @@ def _on_the_target(place: Place, smoothed: bool, shares: dict[str, float]) -> li
         else "Each image was labelled alone, as look-alikes were not a safe guide."
     )
     ordered = sorted(shares, key=shares.__getitem__, reverse=True)
-    found = first_few((f"{name} {shares[name]:.0%}" for name in ordered), 6)
+    found = first_few((f"{name} {shares[name]:.0%}" for name in ordered if shares[name] >= 0.01), 6)
     return [
         where,
         f"The head then labelled the target and moved its classes there. {helped}",
-        f"It finds these shares in the target: {found}.",
+        f"The largest shares that it finds in the target are: {found or 'all under 1%'}.",
     ]

@@ -20,7 +20,7 @@ _WEIGHTS = {"thresholded_confidence": 1, "head_agreement": 2, "neighbour_agreeme
 class Sample(NamedTuple):
     """Labelled source rows."""
 
-    logits: Tensor
+    logits: Tensor  # of validation rows alone
     features: Tensor
     labels: Tensor
 

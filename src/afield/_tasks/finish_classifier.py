@@ -45,7 +45,7 @@ def finish_classifier(run: Fitted) -> dict[str, Any]:
         held = [dataset.validation[row] for row in rows["validation"]]
         metrics["estimate"] = estimate_accuracy(
             card,
-            _sample(dataset, seen, scorer.logits_of(seen_features), seen_features),
+            _sample(dataset, seen, torch.empty(0), seen_features),
             _sample(dataset, held, logits[kept], held_features),
             scorer.logits_of(outputs["target"].features),
             outputs["target"].features,
