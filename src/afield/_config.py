@@ -18,6 +18,7 @@ from afield._data.roles import DataConfig, Roles
 from afield._engine.settings import AutoConfig, OptimizerConfig, TrainConfig
 from afield._errors import UserError, suggest
 from afield._files import check_format, read_text
+from afield._judgement.review import ReviewConfig
 from afield._judgement.scores import OpenSetConfig
 from afield._methods.base import Method, Needs
 from afield._methods.head import HeadMethod
@@ -36,6 +37,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "train": TrainConfig,
     "optimizer": OptimizerConfig,
     "open_set": OpenSetConfig,
+    "review": ReviewConfig,
     "auto": AutoConfig,
 }
 _DECIDE_DEFAULTS = ("backbone", "pretrained", "weights", "freeze")  # keys of [model]
@@ -61,6 +63,7 @@ class Config:
     train: TrainConfig
     optimizer: OptimizerConfig
     open_set: OpenSetConfig
+    review: ReviewConfig
     auto: AutoConfig
     methods: Methods
     method_settings: Mapping[str, Section]

@@ -68,7 +68,9 @@ class Session:
         with torch.no_grad():
             self._width = self._backbone.dry_pass().shape[1]
         self._features = workbench.features(config.model) if frozen else None
-        self._store: Store = self._features or PixelStore(size, config.data.memory_gb)
+        self._store: Store = self._features or PixelStore(
+            size, config.data.memory_gb, config.model.pad
+        )
         self._thumbnails = thumbnails_for(config)
 
     def admit(self, files: Mapping[str, str]) -> dict[str, str]:
@@ -104,7 +106,8 @@ class Session:
             metrics["head"] = {"notes": head.notes, "target_shares": head.target_shares}
             for note in head.notes:
                 log.info(note)
-        metrics |= config.task.finish(Fitted(folder, parts.scorer, dataset, config.open_set))
+        fitted = Fitted(folder, parts.scorer, dataset, config.open_set, config.review, head)
+        metrics |= config.task.finish(fitted)
         metrics |= {"skipped": dataset.skipped, "notes": dataset.notes}
         # Last, since it marks the run as finished.
         self._ranks.on_first(lambda: write_json(folder / run_folder.METRICS, metrics))

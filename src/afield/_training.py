@@ -94,4 +94,4 @@ class Training:
 def thumbnails_for(config: Config) -> PixelStore | None:
     """For methods that look at the images although the backbone is frozen."""
     wanted = config.model.freeze and needs_of(config.loop_methods).pixels
-    return PixelStore(_THUMBNAIL, config.data.memory_gb) if wanted else None
+    return PixelStore(_THUMBNAIL, config.data.memory_gb, config.model.pad) if wanted else None

@@ -18,6 +18,7 @@ class Item(NamedTuple):
     digest: str
     label: str | None
     domain: str
+    group: str | None = None  # such as a patient, whose images never straddle a split
 
     def blind_key(self) -> tuple[str, str]:
         """An order that the folder, and so the class, has no part in."""

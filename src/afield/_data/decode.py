@@ -71,20 +71,20 @@ def digest_of(path: str) -> str:
     return digest.hexdigest()[:32]
 
 
-def decode(source: str | Image.Image, size: Size) -> Pixels:
-    """The whole picture, upright, in RGB, stretched to `size`."""
+def decode(source: str | Image.Image, size: Size, pad: bool = False) -> Pixels:
+    """The whole picture, upright, in RGB, stretched to `size` or padded to it with grey."""
     try:
         if isinstance(source, Image.Image):
             with _LOADING:
                 upright = _upright(source)
-            return _resized(upright, size)
+            return _resized(upright, size, pad)
         with _open(source) as file, Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > limits.PIXELS:
                 raise Unreadable(_TOO_LARGE)
             if image.format in ("JPEG", "MPO"):
                 # Decodes at 1/2 to 1/8 scale. Twice the size leaves the resize enough to average.
                 image.draft(None, (2 * max(size), 2 * max(size)))
-            return _resized(_upright(image), size)
+            return _resized(_upright(image), size, pad)
     except Unreadable:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -114,7 +114,7 @@ def _upright(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _resized(image: Image.Image, size: Size) -> Pixels:
+def _resized(image: Image.Image, size: Size, pad: bool) -> Pixels:
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image)
     if image.has_transparency_data:
@@ -122,7 +122,15 @@ def _resized(image: Image.Image, size: Size) -> Pixels:
         image = Image.alpha_composite(white, image.convert("RGBA"))
     if image.mode not in ("RGB", "L"):
         image = image.convert("RGB")
-    return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR).convert("RGB"))
+    if not pad:
+        return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR).convert("RGB"))
+    # Pillow's own pad would shrink a very thin picture to no pixels.
+    scale = min(size[0] / image.height, size[1] / image.width)
+    width, height = (max(round(scale * side), 1) for side in image.size)
+    frame = Image.new("RGB", size[::-1], "grey")
+    corner = (size[1] - width) // 2, (size[0] - height) // 2
+    frame.paste(image.resize((width, height), Image.Resampling.BILINEAR), corner)
+    return np.asarray(frame)
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:

@@ -26,6 +26,7 @@ class Record(NamedTuple):
     label: str | None
     domain: str
     split: Split | None = None  # set where the user's folders already split the data
+    group: str | None = None
 
 
 @dataclass

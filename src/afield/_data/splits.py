@@ -22,7 +22,7 @@ def make_dataset(
 
     def items(records: Iterable[Record]) -> list[Item]:
         return [
-            Item(os.path.abspath(r.path), digests[r.path], r.label, r.domain)
+            Item(os.path.abspath(r.path), digests[r.path], r.label, r.domain, r.group)
             for r in records
             if r.path in digests
         ]

@@ -26,8 +26,8 @@ class Store(Protocol):
 
 
 class PixelStore:
-    def __init__(self, size: Size, memory_gb: float) -> None:
-        self._size = size
+    def __init__(self, size: Size, memory_gb: float, pad: bool = False) -> None:
+        self._size, self._pad = size, pad
         self.reads_disk = False
         self._capacity = int(memory_gb * 2**30) // (size[0] * size[1] * 3)
         self._rows: dict[str, int] = {}
@@ -38,7 +38,7 @@ class PixelStore:
         self.reads_disk = len(files) > self._capacity
         unreadable = {}
         with progress("Decoding", len(files)) as advance:
-            decoded = attempt_each(lambda path: decode(path, self._size), files.values())
+            decoded = attempt_each(lambda path: decode(path, self._size, self._pad), files.values())
             for digest, pixels in zip(files, decoded, strict=True):
                 if isinstance(pixels, Unreadable):
                     unreadable[digest] = str(pixels)
@@ -69,4 +69,4 @@ class PixelStore:
     def _reread(self, item: Item) -> Pixels:
         if digest_of(item.path) != item.digest:
             raise Unreadable("it changed since the run began")
-        return decode(item.path, self._size)
+        return decode(item.path, self._size, self._pad)

@@ -22,8 +22,8 @@ class FeatureCache:
     def __init__(self, backbone: Backbone, hardware: Hardware, *, writes: bool) -> None:
         identity = (
             _VERSION,
-            backbone.spec.model_dump_json(),
-            backbone.preprocessing.model_dump_json(),
+            backbone.spec.model_dump_json(exclude_defaults=True),
+            backbone.preprocessing.model_dump_json(exclude_defaults=True),
             digest_of_tensors(backbone.stored_state()),
             hardware.device.type,
             hardware.precision,

@@ -37,7 +37,7 @@ class _Decoded(NamedTuple):
 
 class Extractor:
     def __init__(self, backbone: Backbone, hardware: Hardware, cache: FeatureCache | None) -> None:
-        self._embed, self._size = Embedder(backbone, hardware), backbone.preprocessing.size
+        self._embed, self._preprocessing = Embedder(backbone, hardware), backbone.preprocessing
         self._cache = cache
 
     def count_missing(self, pictures: Iterable[Picture]) -> int:
@@ -61,7 +61,7 @@ class Extractor:
             picture = picture._replace(digest=picture.digest or digest_of(picture.source))
             if row := self._cache.read(picture.key):
                 return row
-        pixels = decode(picture.source, self._size)
+        pixels = decode(picture.source, self._preprocessing.size, self._preprocessing.pad)
         if picture.view is not None:
             pixels = view_of(pixels, str(picture.digest), picture.view)
         return _Decoded(picture, pixels)

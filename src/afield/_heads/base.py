@@ -26,6 +26,7 @@ class Arrays(NamedTuple):
     domains: Tensor | None = None  # of the source rows
     views: Views | None = None
     spare_outputs: int = 0  # beyond one a class, which together mean "unknown"
+    kept: dict[str, Tensor] = {}  # of a saved model's head, when the source rows are stand-ins
 
 
 class Head(NamedTuple):
@@ -35,6 +36,8 @@ class Head(NamedTuple):
     bias: Tensor
     notes: list[str] = []  # what was done, in plain words
     target_shares: dict[str, float] | None = None  # of the classes, as estimated
+    learnt_from: tuple[Tensor, Tensor] | None = None  # rows and labels, if more than the sources
+    kept: dict[str, Tensor] = {}  # saved with the model, to fit the head again without the sources
 
     def logits(self, rows: Tensor) -> Tensor:
         return rows @ self.weight + self.bias

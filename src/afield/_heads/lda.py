@@ -1,13 +1,15 @@
 """The default head: a discriminant of the sources, carried over to the target if there is one."""
 
+import torch
 from pydantic import Field
 
 from afield._errors import first_few
 from afield._heads.base import Arrays, Head
+from afield._heads.discriminant import Gaussians, fit_gaussians
 from afield._heads.folds import how_chosen
 from afield._heads.place import Place, at_both_places, locate
 from afield._heads.self_labelling import self_label
-from afield._heads.tuning import Tuned, source_gaussians, tune
+from afield._heads.tuning import Tuned, tune, with_views
 from afield._section import Section
 
 FEWEST_TARGET_ROWS = 10
@@ -28,8 +30,14 @@ class LdaConfig(Section):
 
 
 def fit_lda(arrays: Arrays, config: LdaConfig) -> Head:
-    tuned, target = tune(arrays, config.shrinkage), arrays.target
-    gaussians = source_gaussians(arrays, tuned.harmful)
+    tuned = tune(arrays, config.shrinkage or float(arrays.kept.get("shrinkage", 0)))
+    learnt_from = with_views(arrays, tuned.harmful)
+    head = _solve(fit_gaussians(*learnt_from, len(arrays.classes)), arrays, config, tuned)
+    return head._replace(learnt_from=learnt_from, kept={"shrinkage": torch.tensor(tuned.shrinkage)})
+
+
+def _solve(gaussians: Gaussians, arrays: Arrays, config: LdaConfig, tuned: Tuned) -> Head:
+    target = arrays.target
     head, notes = gaussians.head(tuned.shrinkage), _on_the_sources(arrays, config, tuned)
     if reason := _reason_to_stay(len(target), config):
         note = f"The head is not adapted to a target, because {reason}."

@@ -21,13 +21,17 @@ class Tuned(NamedTuple):
 
 
 def source_gaussians(arrays: Arrays, left_out: Sequence[str] = ()) -> Gaussians:
-    """Of the source rows together with their views."""
+    return fit_gaussians(*with_views(arrays, left_out), len(arrays.classes))
+
+
+def with_views(arrays: Arrays, left_out: Sequence[str]) -> tuple[Tensor, Tensor]:
+    """The source rows together with their views, and the labels of both."""
     rows, labels = arrays.source, arrays.labels
     if arrays.views and len((views := _without(arrays.views, left_out)).rows):
         # What all views have in common, such as softer edges, says nothing of any class.
         level = views.rows - views.rows.mean(0) + rows[views.originals].mean(0)
         rows, labels = torch.cat([rows, level]), torch.cat([labels, labels[views.originals]])
-    return fit_gaussians(rows, labels, len(arrays.classes))
+    return rows, labels
 
 
 def tune(arrays: Arrays, shrinkage: float | None) -> Tuned:

@@ -17,6 +17,7 @@ class ModelConfig(Section):
     weights: str | None = None  # a local file, in place of a download
     freeze: bool = False
     image_size: tuple[Side, Side] | None = None  # the backbone's own if unset
+    pad: bool = False  # keep each image's shape, in place of stretching it to that size
     last_stride: int = Field(2, ge=1, le=2)  # 1 keeps the last stage's maps twice as large
     normalize: bool = False  # give every row of the backbone's features the same length
     neck: list[Width] = Field([], max_length=16)  # layers before the features that methods see
@@ -35,6 +36,7 @@ class Preprocessing(Section):
     size: tuple[Side, Side]
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     deviation: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
+    pad: bool = False
 
 
 class BackboneSpec(Section):

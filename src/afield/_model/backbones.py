@@ -141,7 +141,7 @@ def _load(
 
     def adjusted(own: Preprocessing) -> tuple[Preprocessing, Size]:
         size = config.image_size or own.size
-        return own.model_copy(update={"size": size}), size
+        return own.model_copy(update={"size": size, "pad": config.pad}), size
 
     if name in builtin.PREPROCESSING:
         preprocessing, size = adjusted(builtin.PREPROCESSING[name])

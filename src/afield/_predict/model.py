@@ -3,7 +3,7 @@
 import abc
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,6 +33,8 @@ _Answer = TypeVar("_Answer")
 class Prediction:
     """`path` is None for a PIL image. An unreadable image has no label, and `error` says why.
 
+    `review` is "unsure" or "unfamiliar" if a person should look at the image, and otherwise None.
+    `probabilities` has one for each class.
     In re-identification, `matches` holds the nearest gallery images as (path, similarity).
     """
 
@@ -41,6 +43,8 @@ class Prediction:
     confidence: float | None
     error: str | None = None
     matches: tuple[tuple[str, float], ...] = ()
+    review: str | None = None
+    probabilities: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 class Model(abc.ABC):

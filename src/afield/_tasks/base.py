@@ -9,6 +9,8 @@ from torch import Tensor
 from afield._data.dataset import Dataset
 from afield._data.roles import DataConfig, Roles
 from afield._engine.scorer import Scorer
+from afield._heads.base import Head
+from afield._judgement.review import ReviewConfig
 from afield._judgement.scores import OpenSetConfig
 from afield._methods.base import Needs
 from afield._model.architecture import ModelConfig
@@ -24,6 +26,8 @@ class Fitted(NamedTuple):
     scorer: Scorer
     dataset: Dataset
     open_set: OpenSetConfig
+    review: ReviewConfig
+    head: Head | None  # unless the loop trained the last layer
 
 
 class Task(abc.ABC):

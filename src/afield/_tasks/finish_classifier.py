@@ -26,7 +26,7 @@ _SAMPLE_ROWS, _ROWS_TO_LABEL = 2000, 100
 
 @torch.no_grad()
 def finish_classifier(run: Fitted) -> dict[str, Any]:
-    folder, scorer, dataset, open_set = run
+    folder, scorer, dataset, open_set = run[:4]
     scorer.network.eval()
     items: dict[str, list[Item]] = {role: getattr(dataset, role) for role in ROLES}
     rows = {role: sample_rows(items[role], _SAMPLE_ROWS) for role in ROLES}

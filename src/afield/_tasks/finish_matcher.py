@@ -16,7 +16,7 @@ _SHOWN_QUERIES, _SHOWN_MATCHES = 16, 7
 
 @torch.no_grad()
 def finish_matcher(run: Fitted) -> dict[str, Any]:
-    folder, scorer, dataset, _ = run
+    folder, scorer, dataset = run[:3]
     network, ranks = scorer.network, scorer.ranks
     card = Card(
         task="reid",
