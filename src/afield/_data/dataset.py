@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from afield._files import damaged, read_versioned_json
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Item(NamedTuple):
@@ -55,8 +55,6 @@ def load_dataset(path: Path) -> Dataset:
         raise damaged(path, error) from None
     classes, domains = set(dataset.classes), set(dataset.domains)
     labelled = (*dataset.train, *dataset.validation)
-    if not dataset.train or any(
-        i.label not in classes or i.domain not in domains for i in labelled
-    ):
+    if any(item.label not in classes or item.domain not in domains for item in labelled):
         raise damaged(path, "its images do not match its classes and domains")
     return dataset
