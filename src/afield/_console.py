@@ -2,7 +2,11 @@
 
 import contextlib
 import logging
+import os
 import re
+import shlex
+import string
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -13,7 +17,8 @@ from rich.text import Text
 
 log = logging.getLogger("afield")
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_OWN_BREAK = re.compile(r"\A\n|\n(?=  )")  # no name can forge a message with one of these
 _SECONDS_BETWEEN_LINES = 15
 
 
@@ -22,10 +27,24 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def command(*words: object) -> str:
+    """An afield command on one line, which a shell reads back as these words."""
+    return " ".join(["afield", *(_quoted(str(word)) for word in words)])
+
+
+def _quoted(word: str) -> str:
+    if sys.platform == "win32":
+        return word if re.fullmatch(r"[\w.:/\\=+-]+", word) else f'"{printable(word)}"'
+    if not _UNPRINTABLE.search(word):
+        return shlex.quote(word)
+    plain = (string.ascii_letters + string.digits + " ./_-").encode()
+    return "$'" + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in os.fsencode(word)) + "'"
+
+
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "" if record.levelno <= logging.INFO else f"{record.levelname.capitalize()}: "
-        _stderr.print(prefix + printable(record.getMessage()))
+        _stderr.print("\n".join(map(printable, _OWN_BREAK.split(prefix + record.getMessage()))))
 
 
 log.addHandler(_Handler())

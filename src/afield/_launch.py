@@ -43,7 +43,9 @@ def launch(processes: int, arguments: list[str], folder: Path) -> None:
             status, _, text = message.read_text(encoding="utf-8").partition(" ")
             raise (UserError if status == "2" else RunError)(text)
         mend = (
-            f" Go on with: afield resume {folder}" if (folder / run_folder.CONFIG).exists() else ""
+            f" Go on with: {command('resume', folder)}"
+            if (folder / run_folder.CONFIG).exists()
+            else ""
         )
         cause = output.read_text(encoding="utf-8") if output.exists() else "torchrun ended"
         raise RunError(f"The job stopped: {cause}.{mend}")

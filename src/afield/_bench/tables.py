@@ -104,7 +104,7 @@ def trials_as_csv(results: Results, search: Search) -> str:
 
 
 def one_line(text: str) -> str:
-    return printable(text).replace("\n", " ")
+    return printable(text.replace("\n", " "))
 
 
 def _text(score: Score) -> str:

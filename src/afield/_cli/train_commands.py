@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -178,14 +177,14 @@ def methods() -> None:
 def _finishing(folder: Path) -> Iterator[None]:
     """Print the run's scores at the end, or how to go on after an interruption."""
     from afield._cli.scores import print_run
-    from afield._console import log
+    from afield._console import command, log
 
     speaks = os.environ.get("RANK", "0") == "0" and MESSAGE_FILE not in os.environ
     try:
         yield
     except KeyboardInterrupt:
         if speaks and (folder / "config.toml").exists():
-            log.info(f"Stopped. Go on with: afield resume {shlex.quote(str(folder))}")
+            log.info(f"Stopped. Go on with: {command('resume', folder)}")
         raise
     if speaks:
         print_run(afield.Run(folder))

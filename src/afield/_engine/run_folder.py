@@ -11,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from afield._console import command
 from afield._errors import UserError
 from afield._files import explaining_write_errors, read_versioned_json, write_atomically
 from afield._model.card import CARD, WEIGHTS
@@ -33,8 +34,8 @@ def check_free(folder: Path, also: tuple[str, ...] = ()) -> None:
     """Refuse a folder where a new run would overwrite anything."""
     if (folder / CONFIG).exists() and (folder / IMAGES).exists():
         raise UserError(
-            f"{folder} already holds a run. Go on with it by 'afield resume {folder}', or choose"
-            " another --out."
+            f"{folder} already holds a run. Choose another --out, or go on with it:"
+            f" {command('resume', folder)}"
         )
     for name in (
         CONFIG,

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, ValidationError, model_validator
 from torch import Tensor
 
+from afield._console import command
 from afield._errors import UserError
 from afield._files import damaged, read_versioned_json, write_json
 from afield._model.architecture import Architecture, Preprocessing
@@ -82,7 +83,7 @@ def load_card(folder: Path) -> Card:
     if not (folder / CARD).is_file():
         if (folder / "config.toml").is_file() and not (folder / "metrics.json").exists():
             raise UserError(
-                f"The run in {folder} has not finished. Finish it with: afield resume {folder}"
+                f"The run in {folder} has not finished. Finish it with: {command('resume', folder)}"
             )
         raise UserError(
             f"{folder} holds no model. Name the folder with {CARD} and {WEIGHTS} in it."

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from afield._console import log, progress
+from afield._console import command, log, progress
 from afield._engine import interrupts, run_folder
 from afield._engine.history import read_history
 from afield._errors import UserError
@@ -25,8 +25,8 @@ from afield._seeds import derive_seed
 def train(config: AgentConfig, folder: Path) -> dict[str, Any]:
     if (folder / settings.SETTINGS).exists():
         raise UserError(
-            f"{folder} already holds a run. Go on with it by 'afield resume {folder}', or choose"
-            " another --out."
+            f"{folder} already holds a run. Choose another --out, or go on with it:"
+            f" {command('resume', folder)}"
         )
     run_folder.check_free(folder, also=(settings.POLICY, settings.PLOT, settings.ANIMATION))
     with contextlib.closing(CoinRun(config, config.environments, False)) as game:
@@ -69,7 +69,9 @@ def evaluate(folder: Path, episodes: int | None, device: str | None) -> dict[str
     stored = load_config(folder).model_dump()
     config = settings.make_config(stored | {k: v for k, v in given.items() if v is not None})
     if not (folder / settings.POLICY).exists():
-        raise UserError(f"The run in {folder} has not finished. Finish it: afield resume {folder}")
+        raise UserError(
+            f"The run in {folder} has not finished. Finish it: {command('resume', folder)}"
+        )
     with contextlib.closing(CoinRun(config, config.environments, False)) as game:
         agent = Agent(config, game)
     agent.load(folder / settings.POLICY)
