@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from afield._loading import load
     from afield._methods.base import Method, Needs
     from afield._methods.step import Step
-    from afield._predict.model import Model, Prediction
+    from afield._predict.model import Model
+    from afield._predict.prediction import Prediction
     from afield._report.page import report
 
 __version__ = "0.1.0"
@@ -45,7 +46,8 @@ _HOMES = {
     "Step": "_methods.step",
     "export": "_export",
     "report": "_report.page",
-    **dict.fromkeys(("Model", "Prediction"), "_predict.model"),
+    "Model": "_predict.model",
+    "Prediction": "_predict.prediction",
     "load": "_loading",
 }
 

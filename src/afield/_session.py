@@ -69,7 +69,7 @@ class Session:
             self._width = self._backbone.dry_pass().shape[1]
         self._features = workbench.features(config.model) if frozen else None
         self._store: Store = self._features or PixelStore(
-            size, config.data.memory_gb, config.model.pad
+            size, config.data.memory_gb, config.model.pad, config.model.value_range
         )
         self._thumbnails = thumbnails_for(config)
 

@@ -94,4 +94,5 @@ class Training:
 def thumbnails_for(config: Config) -> PixelStore | None:
     """For methods that look at the images although the backbone is frozen."""
     wanted = config.model.freeze and needs_of(config.loop_methods).pixels
-    return PixelStore(_THUMBNAIL, config.data.memory_gb, config.model.pad) if wanted else None
+    pad, span = config.model.pad, config.model.value_range
+    return PixelStore(_THUMBNAIL, config.data.memory_gb, pad, span) if wanted else None

@@ -1,33 +1,37 @@
 """The one way from a file to pixels, for training and prediction alike."""
 
+import contextlib
 import hashlib
+import io
+import logging
 import os
 import stat
+import struct
 import threading
 import warnings
-from typing import IO
+from collections.abc import Iterator
+from typing import IO, NamedTuple
 
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from afield._data import limits
+from afield._data.bands import Refused, check_pixels, read_bands
+from afield._data.depth import Span, Values, span_of, to_8_bits
 
 Pixels = NDArray[np.uint8]  # height × width × 3
 Size = tuple[int, int]  # height, width
+Source = str | bytes | Image.Image | Values  # a path, a file's content, or a picture
 
 pillow_heif.register_heif_opener()
-# Pillow refuses twice this figure, and its default is below the largest phone photos.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.PIXELS)
 warnings.filterwarnings("ignore", "(Possibly c|C)orrupt EXIF|Truncated File Read", module="PIL")
-warnings.filterwarnings("ignore", f"Image size .* limit of {limits.PIXELS} pixels", module="PIL")
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # damage is reported as Unreadable
 
 # Pillow knows more formats, some of which start another program.
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "HEIF", "AVIF", "PPM")
 _LOADING = threading.Lock()  # a caller may list one lazily loaded image twice
-_TOO_LARGE = f"larger than the limit of {limits.PIXELS // 10**6} megapixels"
 _TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -43,7 +47,19 @@ class Unreadable(Exception):
     """The text is the reason, in a few words."""
 
 
-def _open(path: str) -> IO[bytes]:
+class Form(NamedTuple):
+    """What an image is, before it becomes 8-bit RGB."""
+
+    aspect: float  # the longer side over the shorter
+    span: Span | None  # of its values, if they are 16-bit or float
+    note: str
+
+
+def _open(path: str | bytes) -> IO[bytes]:
+    if isinstance(path, bytes):
+        if not path:
+            raise Unreadable("the file is empty")
+        return io.BytesIO(path)
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
@@ -71,37 +87,113 @@ def digest_of(path: str) -> str:
     return digest.hexdigest()[:32]
 
 
-def decode(source: str | Image.Image, size: Size, pad: bool = False) -> Pixels:
-    """The whole picture, upright, in RGB, stretched to `size` or padded to it with grey."""
-    try:
+def decode(source: Source, size: Size, pad: bool = False, span: Span | None = None) -> Pixels:
+    """The whole picture, upright, in RGB, stretched to `size` or padded to it with grey.
+
+    `span` is the scale for 16-bit and float values.
+    """
+    with _explaining():
+        return _resized(_picture(source, max(size), span), size, pad)
+
+
+def preview(source: Source, side: int, span: Span | None = None) -> Image.Image:
+    """What `decode` sees, in its own proportions and no larger than `side`."""
+    with _explaining():
+        image = _picture(source, side, span).convert("RGB")
+        image.thumbnail((side, side), Image.Resampling.BILINEAR)
+        return image
+
+
+def size_of(path: str) -> Size:
+    """From the header alone, where Pillow understands it."""
+    with _explaining(), _open(path) as file:
+        with contextlib.suppress(Unreadable), _identified(file) as image:
+            return image.height, image.width
+        return _picture(path, 1, None).size[::-1]
+
+
+def form_of(source: Source) -> Form:
+    """Reads only the header of an ordinary image."""
+    with _explaining(), contextlib.ExitStack() as held:
+        note = ""
+        if isinstance(source, str | bytes):
+            file = held.enter_context(_open(source))
+            bands = read_bands(file)
+            source, note = (bands.values, bands.note) if bands else (_identified(file), "")
         if isinstance(source, Image.Image):
+            if not _is_deep(source):
+                return Form(max(source.size) / min(source.size), None, "")
             with _LOADING:
-                upright = _upright(source)
-            return _resized(upright, size, pad)
-        with _open(source) as file, Image.open(file, formats=_FORMATS) as image:
-            if image.width * image.height > limits.PIXELS:
-                raise Unreadable(_TOO_LARGE)
-            if image.format in ("JPEG", "MPO"):
-                # Decodes at 1/2 to 1/8 scale. Twice the size leaves the resize enough to average.
-                image.draft(None, (2 * max(size), 2 * max(size)))
-            return _resized(_upright(image), size, pad)
+                source = np.asarray(source)
+        span = None if source.dtype == np.uint8 else span_of(source)
+        return Form(max(source.shape[:2]) / min(source.shape[:2]), span, note)
+
+
+@contextlib.contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
     except Unreadable:
         raise
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise Unreadable(_TOO_LARGE) from None
-    except UnidentifiedImageError:
-        raise Unreadable("not an image") from None
+    except Refused as reason:
+        raise Unreadable(str(reason)) from None
+    except Image.DecompressionBombError:
+        raise Unreadable("larger than Pillow's limit for this format") from None
     except Exception as error:  # decoders raise almost any type on a damaged file
         raise Unreadable(f"damaged or cut short ({' '.join(str(error).split())})") from None
 
 
-def size_of(path: str) -> Size:
-    """From the header alone."""
-    try:
-        with _open(path) as file, Image.open(file, formats=_FORMATS) as image:
-            return image.height, image.width
-    except Exception as error:  # as in `decode`
-        raise Unreadable(str(error)) from None
+def _picture(source: Source, side: int, span: Span | None) -> Image.Image:
+    """Upright and opaque, in RGB or grey. A JPEG may come smaller, but well above `side`."""
+    if isinstance(source, np.ndarray):
+        image = Image.fromarray(to_8_bits(source, span))
+    elif isinstance(source, Image.Image):
+        with _LOADING:
+            image = _upright(source)
+    else:
+        with _open(source) as file:
+            image = _read(file, side, span)
+    if _is_deep(image):
+        image = Image.fromarray(to_8_bits(np.asarray(image), span))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode in ("RGB", "L") else image.convert("RGB")
+
+
+def _read(file: IO[bytes], side: int, span: Span | None) -> Image.Image:
+    if bands := read_bands(file):
+        image = Image.fromarray(to_8_bits(bands.values, span))
+        return image.transpose(_TURNS[bands.orientation]) if bands.orientation in _TURNS else image
+    image = _identified(file)
+    if image.format in ("JPEG", "MPO"):
+        # Decodes at 1/2 to 1/8 scale. Twice the size leaves the resize enough to average.
+        image.draft(None, (2 * side, 2 * side))
+    return _upright(image)
+
+
+def _identified(file: IO[bytes]) -> Image.Image:
+    """`Image.open` under afield's pixel limit. Pillow's own belongs to the host program."""
+    file.seek(0)
+    start = file.read(16)
+    Image.preinit()
+    for name in _FORMATS:
+        if name not in Image.OPEN:
+            with _LOADING:
+                Image.init()
+        opener, accepts = Image.OPEN.get(name, (None, None))
+        verdict = accepts and accepts(start)  # text says why this build cannot read it
+        if opener and verdict and not isinstance(verdict, str):
+            file.seek(0)
+            with contextlib.suppress(SyntaxError, IndexError, TypeError, struct.error):
+                image = opener(file, "")
+                check_pixels(image.width * image.height)
+                return image
+    raise Unreadable("not an image")
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -115,13 +207,6 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _resized(image: Image.Image, size: Size, pad: bool) -> Pixels:
-    if image.mode.startswith(("I", "F")):
-        image = _to_8_bits(image)
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    if image.mode not in ("RGB", "L"):
-        image = image.convert("RGB")
     if not pad:
         return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR).convert("RGB"))
     # Pillow's own pad would shrink a very thin picture to no pixels.
@@ -131,13 +216,3 @@ def _resized(image: Image.Image, size: Size, pad: bool) -> Pixels:
     corner = (size[1] - width) // 2, (size[0] - height) // 2
     frame.paste(image.resize((width, height), Image.Resampling.BILINEAR), corner)
     return np.asarray(frame)
-
-
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey by the smallest usual range that holds it, so 12-bit scans are not black."""
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
-    values -= min(values.min(), 0)
-    peak = float(values.max())
-    ranges = (1, 255, 4095, 65535) if image.mode == "F" else (255, 4095, 65535)
-    full = next((limit for limit in ranges if peak <= limit), peak)
-    return Image.fromarray((values * (255 / full)).round().astype(np.uint8))

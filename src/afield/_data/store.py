@@ -1,6 +1,7 @@
 """Images decoded once and kept by content, as far as the memory budget allows."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from afield._console import progress
 from afield._data.dataset import Item
 from afield._data.decode import Pixels, Size, Unreadable, decode, digest_of
+from afield._data.depth import Span
 from afield._data.parallel import attempt_each
 from afield._errors import UserError
 
@@ -26,8 +28,10 @@ class Store(Protocol):
 
 
 class PixelStore:
-    def __init__(self, size: Size, memory_gb: float, pad: bool = False) -> None:
-        self._size, self._pad = size, pad
+    def __init__(
+        self, size: Size, memory_gb: float, pad: bool = False, span: Span | None = None
+    ) -> None:
+        self._size, self._decode = size, partial(decode, size=size, pad=pad, span=span)
         self.reads_disk = False
         self._capacity = int(memory_gb * 2**30) // (size[0] * size[1] * 3)
         self._rows: dict[str, int] = {}
@@ -38,7 +42,7 @@ class PixelStore:
         self.reads_disk = len(files) > self._capacity
         unreadable = {}
         with progress("Decoding", len(files)) as advance:
-            decoded = attempt_each(lambda path: decode(path, self._size, self._pad), files.values())
+            decoded = attempt_each(self._decode, files.values())
             for digest, pixels in zip(files, decoded, strict=True):
                 if isinstance(pixels, Unreadable):
                     unreadable[digest] = str(pixels)
@@ -69,4 +73,4 @@ class PixelStore:
     def _reread(self, item: Item) -> Pixels:
         if digest_of(item.path) != item.digest:
             raise Unreadable("it changed since the run began")
-        return decode(item.path, self._size, self._pad)
+        return self._decode(item.path)

@@ -12,7 +12,7 @@ from afield._model.architecture import ModelConfig
 from afield._model.backbones import Backbone, load_backbone
 from afield._model.hardware import Hardware
 
-_DECIDING = {"backbone", "pretrained", "weights", "image_size", "pad", "last_stride"}
+_DECIDING = {"backbone", "pretrained", "weights", "image_size", "pad", "value_range", "last_stride"}
 
 
 @dataclass

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
-from afield._data.decode import Pixels, Unreadable, decode, digest_of
+from afield._data.decode import Pixels, Source, Unreadable, decode, digest_of
 from afield._data.parallel import attempt_each
 from afield._data.views import view_of
 from afield._features.cache import FeatureCache
@@ -21,7 +20,7 @@ _MOST_WAITING = 4096  # cached rows that may wait behind a batch that is still f
 
 
 class Picture(NamedTuple):
-    source: str | Image.Image
+    source: Source
     digest: str | None = None  # worked out if the cache needs it
     view: int | None = None  # the number of an altered view, which needs the digest
 
@@ -61,7 +60,8 @@ class Extractor:
             picture = picture._replace(digest=picture.digest or digest_of(picture.source))
             if row := self._cache.read(picture.key):
                 return row
-        pixels = decode(picture.source, self._preprocessing.size, self._preprocessing.pad)
+        wanted = self._preprocessing
+        pixels = decode(picture.source, wanted.size, wanted.pad, wanted.value_range)
         if picture.view is not None:
             pixels = view_of(pixels, str(picture.digest), picture.view)
         return _Decoded(picture, pixels)

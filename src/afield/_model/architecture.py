@@ -2,13 +2,22 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from afield._section import Section
 
 Width = Annotated[int, Field(ge=1, le=1 << 17)]
 Side = Annotated[int, Field(ge=8, le=4096)]
 Spread = Annotated[float, Field(gt=0)]
+
+
+def _rising(span: tuple[float, float]) -> tuple[float, float]:
+    if not -1e30 < span[0] < span[1] < 1e30 or span[1] - span[0] < 1e-30:
+        raise ValueError("it takes the value for black, then a higher one for white")
+    return span
+
+
+ValueRange = Annotated[tuple[float, float], AfterValidator(_rising)]
 
 
 class ModelConfig(Section):
@@ -18,6 +27,7 @@ class ModelConfig(Section):
     freeze: bool = False
     image_size: tuple[Side, Side] | None = None  # the backbone's own if unset
     pad: bool = False  # keep each image's shape, in place of stretching it to that size
+    value_range: ValueRange | None = None  # black and white in 16-bit and float images
     last_stride: int = Field(2, ge=1, le=2)  # 1 keeps the last stage's maps twice as large
     normalize: bool = False  # give every row of the backbone's features the same length
     neck: list[Width] = Field([], max_length=16)  # layers before the features that methods see
@@ -37,6 +47,7 @@ class Preprocessing(Section):
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     deviation: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
     pad: bool = False
+    value_range: ValueRange | None = None
 
 
 class BackboneSpec(Section):

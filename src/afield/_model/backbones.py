@@ -141,7 +141,9 @@ def _load(
 
     def adjusted(own: Preprocessing) -> tuple[Preprocessing, Size]:
         size = config.image_size or own.size
-        return own.model_copy(update={"size": size, "pad": config.pad}), size
+        return own.model_copy(
+            update={"size": size, "pad": config.pad, "value_range": config.value_range}
+        ), size
 
     if name in builtin.PREPROCESSING:
         preprocessing, size = adjusted(builtin.PREPROCESSING[name])

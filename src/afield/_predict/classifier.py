@@ -6,11 +6,12 @@ from typing import Any
 from torch import Tensor
 
 from afield._console import log, progress
-from afield._data.decode import Unreadable
+from afield._data.decode import Source, Unreadable
 from afield._data.reading import read_path, unify_classes
 from afield._errors import UserError, first_few
 from afield._judgement.scores import score
-from afield._predict.model import Model, Prediction, Source
+from afield._predict.model import Model
+from afield._predict.prediction import Prediction
 
 
 class Classifier(Model):

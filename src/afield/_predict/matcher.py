@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from afield._console import log, progress
-from afield._data.decode import Unreadable
+from afield._data.decode import Source, Unreadable
 from afield._data.identities import read_gallery, read_test_set
 from afield._data.records import Record
 from afield._errors import UserError
 from afield._judgement.matching import score_matches
-from afield._predict.model import Model, Prediction, Source
+from afield._predict.model import Model
+from afield._predict.prediction import Prediction
 
 MATCHES = 5
 

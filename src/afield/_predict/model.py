@@ -3,48 +3,25 @@
 import abc
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
-from afield._console import log
-from afield._data.decode import Unreadable
+from afield._data.decode import Source, Unreadable
 from afield._data.parallel import chunks
-from afield._data.reading import read_path
 from afield._errors import UserError
 from afield._features.cache import FeatureCache
 from afield._features.embedder import BATCH
 from afield._features.extractor import Extractor, Picture, stacked
 from afield._model.card import Card, load_network
 from afield._model.hardware import choose_hardware
+from afield._predict.prediction import Prediction
+from afield._predict.sources import Images, StrPath, expand
 
-StrPath = str | os.PathLike[str]
-Images = StrPath | Image.Image | Iterable[StrPath | Image.Image]
-Source = str | Image.Image
 _Answer = TypeVar("_Answer")
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """`path` is None for a PIL image. An unreadable image has no label, and `error` says why.
-
-    `review` is "unsure" or "unfamiliar" if a person should look at the image, and otherwise None.
-    `probabilities` has one for each class.
-    In re-identification, `matches` holds the nearest gallery images as (path, similarity).
-    """
-
-    path: str | None
-    label: str | None
-    confidence: float | None
-    error: str | None = None
-    matches: tuple[tuple[str, float], ...] = ()
-    review: str | None = None
-    probabilities: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 class Model(abc.ABC):
@@ -95,18 +72,7 @@ class Model(abc.ABC):
     def _evaluate(self, path: str, root: str | None) -> dict[str, Any]: ...
 
     def _expand(self, images: Images, root: StrPath | None) -> list[Source]:
-        sources: list[Source] = []
-        for entry in [images] if isinstance(images, str | os.PathLike | Image.Image) else images:
-            if isinstance(entry, Image.Image):
-                sources.append(entry)
-            elif isinstance(entry, str | os.PathLike):
-                reading = read_path(os.fspath(entry), root=_text(root), labels=False)
-                for note in reading.notes:
-                    log.warning(note)
-                sources += [record.path for record in reading.records]
-            else:
-                raise UserError(f"predict takes paths and PIL images, not {type(entry).__name__}.")
-        return sources
+        return expand(images, root)
 
     def _each(
         self, sources: Iterable[Source], answer: Callable[[Tensor], Iterable[_Answer]]
