@@ -11,6 +11,7 @@ from typing import NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 
+from afield._bench.fonts import make_legible
 from afield._bench.recipe import Row
 from afield._bench.results import METRIC_TITLES, Results
 from afield._bench.tables import label, one_line
@@ -38,6 +39,7 @@ def draw(results: Results, rows: Sequence[Row]) -> Figure:
     figure = _lines(results, sweep) if sweep else _dots(results)
     width = int(10 * figure.get_figwidth())
     figure.suptitle(textwrap.fill(one_line(results.title), width))
+    make_legible(figure)
     return figure
 
 
