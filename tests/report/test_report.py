@@ -39,8 +39,8 @@ def test_train_writes_every_part_and_leads_with_the_answer(run):
     page = text_of(run)
     assert f"{run.metrics['accuracy']:.1%}" in re.search("<h1>(.*?)</h1>", page)[1]
     assert re.findall("<h2>(.*?)</h2>", page) == [
-        *("The images", "Training", "Scores", "Confusion", "Calibration", "Feature map"),
-        *("The least sure target images", "The unknowns", "Inside dsn", "Repeat this run"),
+        *("Scores", "Why it erred", "Confusion", "Calibration", "The least sure target images"),
+        *("The unknowns", "The images", "Feature map", "Training", "Inside dsn", "Repeat this run"),
     ]
     assert "dsn.reconstruction" in page
 

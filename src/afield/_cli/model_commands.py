@@ -51,8 +51,7 @@ def evaluate(
     precision: Precision = None,
 ) -> None:
     """Score a model on labelled images."""
-    from afield._cli.scores import percent, print_matching, print_scores
-    from afield._console import print_table
+    from afield._cli.scores import print_evaluation
 
     scores = afield.load(run, device=device or "auto", precision=precision).evaluate(
         path, root=root
@@ -60,15 +59,7 @@ def evaluate(
     if as_json:
         print(json.dumps(scores, indent=2))
         return
-    if "map" in scores:
-        print_matching(scores)
-        return
-    print_scores({"overall": scores})
-    low, high = map(percent, scores["interval"].values())
-    print(f"\nIf these images are a random sample, accuracy is {low} to {high} (95% interval).\n")
-    print_table(
-        ("class", "recall"), [(name, percent(share)) for name, share in scores["recall"].items()]
-    )
+    print_evaluation(scores)
 
 
 def report(run: RunFolder) -> None:

@@ -1,48 +1,99 @@
-"""Scores as tables."""
+"""A run's verdict and scores, and what `watch` found, in the terminal."""
 
-import shlex
 from typing import TYPE_CHECKING, Any
 
-from afield._console import log, print_table
+from afield._console import command, log, print_table, printable
 from afield._errors import first_few
+from afield._report import answers, batches
+from afield._report.stored import ClassifierMetrics, DomainScores, Scores, checked
+from afield._report.verdict import verdict_of
+from afield._report.wording import percent, span
 
 if TYPE_CHECKING:
     from afield import Run
 
-_OPEN_SET = {"hos": "HOS", "os": "OS", "os_star": "OS*", "unk": "UNK"}
+_OPEN_SET = {"hos": "HOS", "os": "OS", "os_star": "OS*", "unk": "UNK", "accuracy": "accuracy"}
 _CLOSED_SET = {"accuracy": "accuracy", "balanced_accuracy": "balanced"}
+_MOST_CLASSES, _LEAST_FAMILIAR, _SHARES_KEPT = 12, 3, (0.5, 0.8, 0.9, 1)
 
 
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
+def print_run(run: "Run") -> None:
+    from afield._engine import run_folder
+    from afield._tasks.table import TASKS
+
+    stored, steps = run.metrics, []
+    task = "reid" if stored.get("task") == "reid" else "classify"
+    if task == "classify":
+        metrics = checked(ClassifierMetrics, stored, run.path / run_folder.METRICS)
+        verdict = verdict_of(metrics, run.path)
+        _say(verdict.headline, *verdict.details, *(f"  Doubt: {d}" for d in verdict.doubts))
+        _print_evidence(metrics)
+        steps = verdict.steps
+    elif "map" in stored:
+        print_matching(stored)
+    print(flush=True)
+    if (report := run.path / run_folder.REPORT).is_file():
+        log.info(f"The report is {report}")
+    use = f"{command('predict', run.path)} IMAGES{TASKS[task].predict_options}"
+    log.info(f"The model is in {run.path}. Use it with: {use}")
+    if steps:
+        _say("", "Next:", *(line for step in steps for line in (step.advice, f"  {step.command}")))
 
 
-def print_scores(groups: dict[str, dict[str, Any]]) -> None:
-    """A row for each group of images, and for each domain of a group that has several."""
-    rows = []
-    for name, scores in groups.items():
-        domains = scores["domains"]
-        rows.append((f"{name} ({next(iter(domains))})" if len(domains) == 1 else name, scores))
-        rows += [(f"  {domain}", own) for domain, own in domains.items() if len(domains) > 1]
-    columns = {**_OPEN_SET, "accuracy": "accuracy"} if "hos" in rows[0][1] else _CLOSED_SET
+def print_evaluation(found: dict[str, Any]) -> None:
+    """What `Model.evaluate` returns."""
+    if "map" in found:
+        print_matching(found)
+        return
+    scores = Scores.model_validate(found)
+    _print_scores({"overall": scores})
+    _say("", f"If these images are a random sample, accuracy is {span(scores.interval)}.", "")
+    _print_classes(scores)
+    points = {
+        next(point for point in scores.coverage if point.kept >= share): None
+        for share in (_SHARES_KEPT if len(scores.coverage) > 1 else ())
+    }
+    if points:
+        _say("", "With the least sure answers set aside:")
+        print_table(
+            ("kept", "confidence from", "accuracy", "interval"),
+            [
+                (percent(p.kept, 0), f"{p.confidence:.3f}", percent(p.accuracy), span(p))
+                for p in points
+            ],
+            left=0,
+        )
+    _say("", "Intervals hold the true figure 95 times in 100.")
+
+
+def print_watch(result: batches.Result) -> None:
+    _say(batches.headline(result), batches.basis(result), "")
     print_table(
-        ("", "images", *columns.values()),
+        ("batch", "status", "images", "distance", "unfamiliar", "estimated accuracy"),
         [
-            (name, f"{scores['images']:,}", *(percent(scores[key]) for key in columns))
-            for name, scores in rows
-        ],
-    )
-    for name, scores in groups.items():
-        if not (unseen := scores["unseen_classes"]):
-            continue
-        listed = first_few((f"{label} ({count:,})" for label, count in unseen.items()), 10)
-        if "hos" in scores:
-            log.info(f"Scored as unknown, because no source has their class: {listed}.")
-        else:
-            log.warning(
-                f"Left out of the {name} score, because no source has their class: {listed}. "
-                "A model trained with --open-set can answer 'unknown'."
+            (
+                batch["path"],
+                batch["status"],
+                f"{batch['images']:,}",
+                f"{batch['distance']:.2f}",
+                percent(batch["unfamiliar"], 0),
+                batches.accuracy(batch),
             )
+            for batch in result["batches"]
+        ],
+        left=2,
+    )
+    _say("A distance above 1 is a shift.")
+    for batch in result["batches"]:
+        lines = batches.remarks(result, batch)
+        if batch["status"] == "shifted" or batch["unfamiliar"]:
+            strangest = batch["least_familiar"][:_LEAST_FAMILIAR]
+            lines += [f"Least familiar: {image['path']} ({image['label']})" for image in strangest]
+        if lines:
+            _say("", f"{batch['path']}:", *(f"  {line}" for line in lines))
+    if shifted := [batch["path"] for batch in result["batches"] if batch["status"] == "shifted"]:
+        adapt = command("adapt", "MODEL", "--target", shifted[-1], "--out", "NEW_RUN")
+        _say("", "Next:", "If the change is here to stay, adapt the model to it:", f"  {adapt}")
 
 
 def print_matching(scores: dict[str, Any]) -> None:
@@ -54,25 +105,65 @@ def print_matching(scores: dict[str, Any]) -> None:
         log.warning(f"{unmatched:,} queries have no match from another camera, and are left out.")
 
 
-def print_run(run: "Run") -> None:
-    from afield._tasks.table import TASKS
+def _print_evidence(metrics: ClassifierMetrics) -> None:
+    if metrics.adapted:
+        _say("", answers.origin(metrics.adapted))
+    if metrics.scored:
+        print()
+        _print_scores(metrics.scored)
+    if shown := answers.most_moved(metrics.answered, _MOST_CLASSES):
+        print()
+        print_table(
+            ("class", "answers on the target", "share of the sources"),
+            [(name, percent(own.target), percent(own.sources)) for name, own in shown.items()],
+        )
+        if rest := len(metrics.answered) - len(shown):
+            _say(f"The other {rest:,} differ less; metrics.json has them all.")
+    if sentences := answers.review_sentences(metrics.review):
+        _say("", *sentences)
 
-    metrics = run.metrics
-    roles = ["validation", "target", "test"]
-    if "map" in metrics:
-        print_matching(metrics)
-    elif groups := {role: metrics[role] for role in roles if role in metrics}:
-        print_scores(groups)
-    if estimate := metrics.get("estimate"):
-        low, middle, high = (f"{estimate[key]:.0%}" for key in ("low", "accuracy", "high"))
-        print(f"\nEstimated accuracy on the target, without its labels: {middle} ({low} to {high})")
-        if estimate["doubts"] and "target" not in metrics:
-            command = shlex.join(["afield", "evaluate", str(run.path), f"{run.path}/to-label.csv"])
-            log.warning(f"{' '.join(estimate['doubts'])} Label to-label.csv, then run: {command}")
-    options = TASKS[metrics.get("task", "classify")].predict_options
-    if (run.path / "report.html").is_file():
-        log.info(f"The report is {run.path / 'report.html'}")
-    log.info(
-        f"The model is in {run.path}. Use it with: afield predict {shlex.quote(str(run.path))}"
-        f" IMAGES{options}"
+
+def _print_scores(groups: dict[str, Scores]) -> None:
+    """A row for each group of images, and for each domain of a group that has several."""
+    rows: list[tuple[str, DomainScores]] = []
+    for name, scores in groups.items():
+        domains = scores.domains
+        rows.append((f"{name} ({next(iter(domains))})" if len(domains) == 1 else name, scores))
+        rows += [(f"  {domain}", own) for domain, own in domains.items() if len(domains) > 1]
+    columns = _OPEN_SET if rows[0][1].open_set else _CLOSED_SET
+    print_table(
+        ("", "images", *columns.values()),
+        [
+            (name, f"{own.images:,}", *(percent(getattr(own, key)) for key in columns))
+            for name, own in rows
+        ],
     )
+    for name, scores in groups.items():
+        if not (unseen := scores.unseen_classes):
+            continue
+        listed = first_few((f"{label} ({count:,})" for label, count in unseen.items()), 10)
+        if scores.open_set:
+            log.info(f"Scored as unknown, because no source has their class: {listed}.")
+        else:
+            log.warning(
+                f"Left out of the {name} score, because no source has their class: {listed}. "
+                "A model trained with --open-set can answer 'unknown'."
+            )
+
+
+def _print_classes(scores: Scores) -> None:
+    rows = []
+    for name, own in scores.per_class.items():
+        cells = [
+            f"{percent(share, 0)} ({100 * ends.low:.0f}-{100 * ends.high:.0f})"
+            if (share := getattr(own, key)) is not None
+            else "-"
+            for key, ends in own.intervals
+        ]
+        rows.append((name, f"{own.images:,}", f"{own.answered:,}", *cells))
+    print_table(("class", "images", "answered", "precision", "recall", "F1"), rows)
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))

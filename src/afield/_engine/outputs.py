@@ -8,11 +8,13 @@ from torch import Tensor
 
 from afield._data.dataset import Dataset, Item
 from afield._files import damaged
+from afield._judgement.suspects import Suspects
 from afield._model.tensor_file import read_tensors, write_tensors
 
 FORMAT = 1
 ROLES = ("validation", "target", "test")
 _KEPT_ROWS, _KEPT_DIRECTIONS = 400, 32
+_Shape = tuple[int | None, ...]
 
 
 class Outputs(NamedTuple):
@@ -22,6 +24,15 @@ class Outputs(NamedTuple):
     confidence: Tensor
     rows: Tensor  # a random few...
     features: Tensor  # ...and their features
+
+
+class Explanations(NamedTuple):
+    """The first two give, for a role, some of its rows and what is known of each."""
+
+    nearest: dict[str, tuple[Tensor, Tensor]]  # rows of the training images
+    heat: dict[str, tuple[Tensor, Tensor]]
+    suspects: Suspects  # among the training images and then the validation images
+    checked: int  # how many of those were looked at
 
 
 def write_outputs(path: Path, by_role: dict[str, Outputs]) -> None:
@@ -42,18 +53,48 @@ def write_outputs(path: Path, by_role: dict[str, Outputs]) -> None:
 
 
 def read_outputs(path: Path, dataset: Dataset, labels: int) -> dict[str, Outputs]:
-    tensors, by_role = read_tensors(path, FORMAT)[0], {}
+    stored, by_role = _Stored(path), {}
     for role in ROLES:
-        try:
-            outputs = Outputs(*(tensors[f"{role}/{name}"] for name in Outputs._fields))
-        except KeyError as error:
-            raise damaged(path, f"it lacks {error}") from None
         count = len(getattr(dataset, role))
-        inside = (outputs.predicted < labels).all() and (outputs.rows < count).all()
-        if len(outputs.predicted) != count or not inside:
-            raise damaged(path, "it does not fit the run's images and classes")
-        by_role[role] = outputs
+        rows = stored.indices(f"{role}/rows", (None,), count)
+        by_role[role] = Outputs(
+            stored.indices(f"{role}/predicted", (count,), labels),
+            stored.numbers(f"{role}/confidence", (count,)).clamp(0, 1),
+            rows,
+            stored.numbers(f"{role}/features", (len(rows), None)).clamp(-1, 1),
+        )
+    if len({outputs.features.shape[1] for outputs in by_role.values()}) > 1:
+        raise damaged(path, "its features differ in width")
     return by_role
+
+
+def write_explanations(path: Path, found: Explanations) -> None:
+    tensors = {f"suspects/{name}": column for name, column in found.suspects._asdict().items()}
+    for kind, by_role in (("nearest", found.nearest), ("heat", found.heat)):
+        for role, (rows, values) in by_role.items():
+            tensors |= {f"{role}/{kind}_rows": rows, f"{role}/{kind}": values}
+    write_tensors(path, tensors | {"checked": torch.tensor([found.checked])}, FORMAT)
+
+
+def read_explanations(path: Path, dataset: Dataset, classes: int) -> Explanations:
+    stored, nearest, heat = _Stored(path), {}, {}
+    for role in ROLES:
+        count = len(getattr(dataset, role))
+        if f"{role}/nearest" in stored:
+            rows = stored.indices(f"{role}/nearest_rows", (None,), count)
+            shape = (len(rows), None)
+            nearest[role] = rows, stored.indices(f"{role}/nearest", shape, len(dataset.train))
+        if f"{role}/heat" in stored:
+            rows = stored.indices(f"{role}/heat_rows", (None,), count)
+            heat[role] = rows, stored.numbers(f"{role}/heat", (len(rows), None, None)).clamp(0, 1)
+    sources = len(dataset.train) + len(dataset.validation)
+    rows = stored.indices("suspects/rows", (None,), sources)
+    suspects = Suspects(
+        rows,
+        stored.indices("suspects/suggested", (len(rows),), classes),
+        stored.numbers("suspects/scores", (len(rows),)),
+    )
+    return Explanations(nearest, heat, suspects, int(stored.indices("checked", (1,), sources + 1)))
 
 
 def write_matches(path: Path, matches: dict[int, Tensor]) -> None:
@@ -62,10 +103,36 @@ def write_matches(path: Path, matches: dict[int, Tensor]) -> None:
 
 
 def read_matches(path: Path, dataset: Dataset) -> list[tuple[Item, list[Item]]]:
-    try:
-        return [
-            (dataset.test[int(name.removeprefix("query/"))], [dataset.gallery[r] for r in rows])
-            for name, rows in read_tensors(path, FORMAT)[0].items()
-        ]
-    except (IndexError, TypeError, ValueError):
-        raise damaged(path, "it does not fit the run's images") from None
+    stored = _Stored(path)
+    queries = {f"query/{row}": item for row, item in enumerate(dataset.test)}
+    if not stored.keys() <= queries.keys():
+        raise damaged(path, "it does not fit the run's images")
+    found = {name: stored.indices(name, (None,), len(dataset.gallery)) for name in stored}
+    return [(queries[name], [dataset.gallery[r] for r in rows]) for name, rows in found.items()]
+
+
+class _Stored(dict[str, Tensor]):
+    """A file's tensors, which need not be those of this run. None in a shape is any length."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(read_tensors(path, FORMAT)[0])
+        self._path = path
+
+    def indices(self, name: str, shape: _Shape, end: int) -> Tensor:
+        found = self._shaped(name, shape)
+        if found.dtype != torch.long or ((found < 0) | (found >= end)).any():
+            raise damaged(self._path, f"its {name} does not fit the run's images and classes")
+        return found
+
+    def numbers(self, name: str, shape: _Shape) -> Tensor:
+        return self._shaped(name, shape).float().nan_to_num()
+
+    def _shaped(self, name: str, shape: _Shape) -> Tensor:
+        if name not in self:
+            raise damaged(self._path, f"it lacks {name}")
+        sizes = self[name].shape
+        if len(sizes) != len(shape) or any(
+            wanted not in (None, size) for wanted, size in zip(shape, sizes, strict=True)
+        ):
+            raise damaged(self._path, f"its {name} does not fit the run's images")
+        return self[name]

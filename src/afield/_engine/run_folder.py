@@ -19,6 +19,7 @@ from afield._model.card import CARD, WEIGHTS
 CONFIG, IMAGES, HISTORY = "config.toml", "images.json", "log.jsonl"
 CHECKPOINT, METRICS = "checkpoint.safetensors", "metrics.json"
 OUTPUTS, REPORT, TO_LABEL = "outputs.safetensors", "report.html", "to-label.csv"
+EXPLANATIONS, SUSPECTS = "explanations.safetensors", "suspect-labels.csv"
 METRICS_FORMAT = 1
 
 
@@ -47,6 +48,8 @@ def check_free(folder: Path, also: tuple[str, ...] = ()) -> None:
         IMAGES,
         OUTPUTS,
         REPORT,
+        EXPLANATIONS,
+        SUSPECTS,
         *also,
     ):
         if os.path.lexists(folder / name) and not _is_half_made(folder / name):

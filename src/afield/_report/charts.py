@@ -1,12 +1,15 @@
 """Charts as coordinates from 0 to 100, which the page draws as SVG so that text stays text."""
 
 import colorsys
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from afield._report.stored import Kept
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a800")
@@ -18,6 +21,13 @@ class Curve(NamedTuple):
     points: str
     low: float
     high: float
+
+
+class Coverage(NamedTuple):
+    dots: list[tuple[float, float, Kept]]
+    line: str
+    band: str
+    floor: float  # the accuracy at the bottom edge
 
 
 class Scatter(NamedTuple):
@@ -39,10 +49,12 @@ def curves(history: Sequence[dict[str, float]]) -> list[Curve]:
     found = []
     for name in dict.fromkeys(name for row in history for name in row if name != "step"):
         pairs = np.array([(row["step"], row[name]) for row in history if name in row], dtype=float)
-        parts = np.array_split(np.nan_to_num(pairs), min(len(pairs), _MOST_POINTS))
+        parts = np.array_split(
+            np.nan_to_num(pairs).clip(-1e30, 1e30), min(len(pairs), _MOST_POINTS)
+        )
         steps, values = np.array([part.mean(0) for part in parts]).T
-        xs, ys = 100 * steps / max(history[-1]["step"], 1), 100 - _spread(values)
-        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
+        xs, ys = 100 * steps / max(steps.max(), history[-1]["step"], 1), 100 - _spread(values)
+        points = _joined(zip(xs, ys, strict=True))
         found.append(Curve(name, points, values.min(), values.max()))
     return found
 
@@ -53,6 +65,18 @@ def reliability(confidence: Sequence[float], right: Sequence[bool]) -> list[tupl
     bands = np.minimum(sure * _BINS, _BINS - 1).astype(int)
     masks = [bands == band for band in np.unique(bands)]
     return [(sure[mask].mean(), hits[mask].mean(), int(mask.sum())) for mask in masks]
+
+
+def coverage(points: Sequence[Kept]) -> Coverage:
+    floor = min(math.floor(10 * min(point.low for point in points)), 9) / 10
+
+    def place(point: Kept, accuracy: float) -> tuple[float, float]:
+        return round(100 * point.kept, 1), round(100 * (1 - accuracy) / (1 - floor), 1)
+
+    line = [place(point, point.accuracy) for point in points]
+    band = [place(p, p.high) for p in points] + [place(p, p.low) for p in reversed(points)]
+    dots = [(x, y, point) for (x, y), point in zip(line, points, strict=True)]
+    return Coverage(dots, _joined(line), _joined(band), floor)
 
 
 def flatten(features: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -68,6 +92,10 @@ def scatter(title: str, places: NDArray[np.float64], names: Sequence[str]) -> Sc
     dots = [(x, y, colours[name], name) for (x, y), name in zip(places, names, strict=True)]
     legend = list(colours.items())
     return Scatter(title, dots, legend[:_MOST_NAMED], len(legend[_MOST_NAMED:]))
+
+
+def _joined(places: Iterable[tuple[float, float]]) -> str:
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
 
 
 def _spread(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from afield._data.dataset import Dataset, Item
-from afield._data.records import class_key
 from afield._engine.outputs import Outputs
 from afield._model.card import UNKNOWN, Card
 from afield._report import charts
 from afield._report.pictures import Tile, tiles
+from afield._tasks.explain import truths_of
 
 _A_GROUP, _LEAST_SURE = 8, 24
 _MOST_CONFUSED, _MOST_IN_MATRIX, _MOST_GROUPS, _FEWEST_TO_MAP = 10, 40, 6, 8
@@ -21,7 +21,6 @@ class Findings:
     def __init__(self, card: Card, dataset: Dataset, outputs: dict[str, Outputs]) -> None:
         self._card, self._dataset, self._labels = card, dataset, card.labels
         self._outputs = {role: own for role, own in outputs.items() if len(own.predicted)}
-        self._index_of = {class_key(name): index for index, name in enumerate(card.classes)}
         self.away: str | None = next(
             (role for role in ("target", "test") if role in self._outputs), None
         )
@@ -100,16 +99,11 @@ class Findings:
 
     def _scored(self, role: str) -> list[tuple[int, int, float]]:
         """The true index, the predicted one and the confidence of each labelled image."""
-        outputs, other = self._outputs[role], len(self._card.classes)
-        rows = zip(
-            self._items(role), outputs.predicted.tolist(), outputs.confidence.tolist(), strict=True
-        )
-        scored = [
-            (self._index_of.get(class_key(item.label), other), guess, sure)
-            for item, guess, sure in rows
-            if item.label is not None
-        ]
-        return [row for row in scored if row[0] < len(self._labels)]
+        if not (outputs := self._outputs.get(role)):
+            return []
+        truths = truths_of(self._card, self._items(role))
+        rows = zip(truths, outputs.predicted.tolist(), outputs.confidence.tolist(), strict=True)
+        return [(truth, guess, sure) for truth, guess, sure in rows if truth is not None]
 
     def _tiles(self, items: Sequence[Item], captions: Sequence[str]) -> list[Tile]:
-        return tiles(items, captions, self._card.preprocessing.size)
+        return tiles(items, captions, self._card.preprocessing)

@@ -1,22 +1,24 @@
 """From a finished run's files to its page."""
 
 import os
-import shlex
-import tomllib
 from pathlib import Path
+from typing import Any
 
-import jinja2
-
+from afield._console import command
 from afield._data.dataset import Dataset, load_dataset
 from afield._engine import run_folder
-from afield._engine.history import read_history
-from afield._engine.outputs import read_matches, read_outputs
+from afield._engine.outputs import read_explanations, read_matches, read_outputs
 from afield._errors import UserError
-from afield._files import damaged, read_text, write_atomically
+from afield._files import write_atomically
 from afield._model.card import Card, load_card
-from afield._report import charts
+from afield._report import answers, charts
+from afield._report.earlier import no_worse_than
 from afield._report.findings import Findings
 from afield._report.pictures import data_address, match_strip, sheets
+from afield._report.reasons import reasons_of
+from afield._report.render import render
+from afield._report.stored import ClassifierMetrics, MatcherMetrics, checked, read_log, read_recipe
+from afield._report.verdict import unused_name, verdict_of
 from afield._tasks.table import TASKS
 
 
@@ -30,41 +32,57 @@ def report(run: str | os.PathLike[str]) -> Path:
             "run; afield resume finishes one."
         )
     dataset = load_dataset(folder / run_folder.IMAGES)
-    findings = _FINDINGS[card.task](card, dataset, folder / run_folder.OUTPUTS)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("afield._report"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["percent"] = _percent
-    try:
-        config = tomllib.loads(read_text(folder / run_folder.CONFIG, most_bytes=1 << 20))
-        page = templates.get_template(f"{card.task}.html").render(
-            name=folder.resolve().name,
-            run=shlex.quote(str(folder)),
-            card=card,
-            task=TASKS[card.task],
-            config=config,
-            dataset=dataset,
-            metrics=run_folder.read_metrics(folder),
-            findings=findings,
-            sheets=sheets(dataset, card.preprocessing.size),
-            curves=charts.curves(read_history(folder / run_folder.HISTORY)),
-            pictures=_method_pictures(folder, config["train"]["method"]),
-        )
-    except (jinja2.UndefinedError, KeyError, TypeError, ValueError) as error:
-        raise damaged(folder, error) from None
-    write_atomically(folder / run_folder.REPORT, page)
-    return folder / run_folder.REPORT
+    recipe = read_recipe(folder / run_folder.CONFIG)
+    history = read_log(folder / run_folder.HISTORY)
+    again = command("train", "--recipe", folder / run_folder.CONFIG, "--out", unused_name(folder))
+    values = {
+        "name": folder.resolve().name,
+        "card": card,
+        "task": TASKS[card.task],
+        "recipe": recipe,
+        "dataset": dataset,
+        "repeat": again if recipe.train else None,
+        **_FINDINGS[card.task](folder, card, dataset),
+        "sheets": sheets(dataset, card.preprocessing),
+        "steps": int(history[-1]["step"]) if history else 0,
+        "curves": charts.curves(history) if len(history) > 1 else [],
+        "pictures": _method_pictures(folder, recipe.train.method if recipe.train else ""),
+    }
+    file = folder / run_folder.REPORT
+    write_atomically(file, no_worse_than(file, render(f"{card.task}.html", **values)))
+    return file
 
 
-def _answers(card: Card, dataset: Dataset, file: Path) -> object:
-    return Findings(card, dataset, read_outputs(file, dataset, len(card.labels)))
+def _answers(folder: Path, card: Card, dataset: Dataset) -> dict[str, Any]:
+    stored = run_folder.read_metrics(folder)
+    metrics = checked(ClassifierMetrics, stored, folder / run_folder.METRICS)
+    outputs = read_outputs(folder / run_folder.OUTPUTS, dataset, len(card.labels))
+    scored = {role: scores for role, scores in metrics.scored.items() if scores.images}
+    role = next((role for role in ("target", "test", "validation") if role in scored), None)
+    points = scored[role].coverage if role else []
+    values = {
+        "metrics": metrics,
+        "verdict": verdict_of(metrics, folder),
+        "review": answers.review_sentences(metrics.review),
+        "origin": metrics.adapted and answers.origin(metrics.adapted),
+        "role": role,
+        "coverage": charts.coverage(points) if len(points) > 1 else None,
+        "findings": Findings(card, dataset, outputs),
+        "reasons": None,
+    }
+    if (file := folder / run_folder.EXPLANATIONS).exists():
+        explanations = read_explanations(file, dataset, len(card.classes))
+        values["reasons"] = reasons_of(folder, card, dataset, outputs, explanations)
+    return values | ({"repeat": metrics.adapted.command} if metrics.adapted else {})
 
 
-def _matches(card: Card, dataset: Dataset, file: Path) -> object:
-    return [match_strip(*found, card.preprocessing.size) for found in read_matches(file, dataset)]
+def _matches(folder: Path, card: Card, dataset: Dataset) -> dict[str, Any]:
+    stored = run_folder.read_metrics(folder)
+    matches = read_matches(folder / run_folder.OUTPUTS, dataset)
+    return {
+        "metrics": checked(MatcherMetrics, stored, folder / run_folder.METRICS),
+        "findings": [match_strip(*found, card.preprocessing) for found in matches],
+    }
 
 
 _FINDINGS = {"classify": _answers, "reid": _matches}  # what each task's template draws
@@ -78,7 +96,3 @@ def _method_pictures(folder: Path, methods: str) -> dict[str, str]:
         for name, file in files.items()
         if file.is_file() and not file.is_symlink()
     }
-
-
-def _percent(share: float | None, digits: int = 1) -> str:
-    return "–" if share is None else f"{share:.{digits}%}"

@@ -8,35 +8,48 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from afield._data.dataset import Dataset, Item
-from afield._data.decode import Size, Unreadable, decode, digest_of
+from afield._data.decode import Pixels, Size, Unreadable, decode, digest_of
 from afield._data.parallel import attempt_each
 from afield._engine.scorer import sample_rows
+from afield._model.architecture import Preprocessing
 
-_SIDE, _A_SHEET, _MOST_SHEETS = 112, 16, 20
+_SIDE, _A_SHEET, _MOST_SHEETS = 128, 16, 20
+_DARKEST_VEIL = 0.88
 
 
 class Tile(NamedTuple):
     address: str | None  # None if the image is gone or has changed
     name: str
     caption: str
+    digest: str = ""
 
 
 def data_address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def tiles(items: Sequence[Item], captions: Sequence[str], size: Size) -> list[Tile]:
+def tiles(items: Sequence[Item], captions: Sequence[str], seen_as: Preprocessing) -> list[Tile]:
     """Shaped as the model sees them."""
-    shape = (_SIDE * size[0] // max(size) or 1, _SIDE * size[1] // max(size) or 1)
-    results = attempt_each(partial(_thumbnail, size=shape), items)
-    addresses = [None if isinstance(result, Unreadable) else result for result in results]
-    return list(map(Tile, addresses, [os.path.basename(item.path) for item in items], captions))
+    height, width = (_SIDE * side // max(seen_as.size) or 1 for side in seen_as.size)
+    results = attempt_each(partial(_thumbnail, size=(height, width), seen_as=seen_as), items)
+    return [
+        Tile(_or_none(result), os.path.basename(item.path), caption, item.digest)
+        for result, item, caption in zip(results, items, captions, strict=True)
+    ]
 
 
-def sheets(data: Dataset, size: Size) -> list[tuple[str, int, list[Tile]]]:
+def tiles_of_files(paths: Sequence[str], captions: Sequence[str]) -> list[Tile]:
+    """Of files that the user has just named."""
+    results = attempt_each(lambda path: _encoded(decode(path, (_SIDE, _SIDE))), paths)
+    return list(map(Tile, map(_or_none, results), map(os.path.basename, paths), captions))
+
+
+def sheets(data: Dataset, seen_as: Preprocessing) -> list[tuple[str, int, list[Tile]]]:
     """A title, a count and a random few images for each domain."""
     groups = defaultdict(list)
     roles = {"target": data.target, "test": data.test, "source": data.train + data.validation}
@@ -46,19 +59,35 @@ def sheets(data: Dataset, size: Size) -> list[tuple[str, int, list[Tile]]]:
     found = []
     for title, items in list(groups.items())[:_MOST_SHEETS]:
         shown = [items[row] for row in sample_rows(items, _A_SHEET)]
-        found.append((title, len(items), tiles(shown, [i.label or "" for i in shown], size)))
+        found.append((title, len(items), tiles(shown, [i.label or "" for i in shown], seen_as)))
     return sorted(found, key=lambda sheet: not sheet[0].endswith("(source)"))
 
 
-def match_strip(query: Item, matches: list[Item], size: Size) -> list[Tile]:
+def match_strip(query: Item, matches: list[Item], seen_as: Preprocessing) -> list[Tile]:
     marks = [f"{'✓' if m.label == query.label else '✗'} {m.label or 'no one'}" for m in matches]
-    return tiles([query, *matches], [f"query {query.label}", *marks], size)
+    return tiles([query, *matches], [f"query {query.label}", *marks], seen_as)
 
 
-def _thumbnail(item: Item, size: Size) -> str:
+def heat_address(heat: NDArray[np.float32]) -> str:
+    """A black veil that is clear where the heat is. A colour would be lost on a like image."""
+    cover = (255 * _DARKEST_VEIL * (1 - heat)).astype(np.uint8)
+    content = io.BytesIO()
+    Image.fromarray(np.stack([np.zeros_like(cover), cover], 2)).save(content, "PNG")
+    return data_address(content.getvalue(), "png")
+
+
+def _or_none(result: str | Unreadable) -> str | None:
+    return None if isinstance(result, Unreadable) else result
+
+
+def _thumbnail(item: Item, size: Size, seen_as: Preprocessing) -> str:
     # The digest also keeps someone else's run from naming a private picture on this machine.
     if digest_of(item.path) != item.digest:
         raise Unreadable("changed")
+    return _encoded(decode(item.path, size, seen_as.pad, seen_as.value_range))
+
+
+def _encoded(pixels: Pixels) -> str:
     content = io.BytesIO()
-    Image.fromarray(decode(item.path, size)).save(content, "JPEG", quality=75)
+    Image.fromarray(pixels).save(content, "JPEG", quality=75)
     return data_address(content.getvalue(), "jpeg")

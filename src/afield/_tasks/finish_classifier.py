@@ -20,6 +20,7 @@ from afield._judgement.scores import OpenSetConfig, score
 from afield._model.card import Card, UnknownRule, save_model
 from afield._model.statistics import ClassStatistics, class_statistics
 from afield._tasks.base import Fitted
+from afield._tasks.explain import explain
 
 _SAMPLE_ROWS, _ROWS_TO_LABEL = 2000, 100
 
@@ -61,6 +62,7 @@ def finish_classifier(run: Fitted) -> dict[str, Any]:
             scores[role] = score(card, truths, outputs[role].predicted.tolist(), domains)
     headline = next(reversed(scores), None)
     scorer.ranks.on_first(lambda: write_outputs(folder / run_folder.OUTPUTS, outputs))
+    explain(folder, scorer, dataset, card, outputs)
     return metrics | {"scored_on": headline, **(scores[headline] if headline else {}), **scores}
 
 
