@@ -309,8 +309,12 @@ def anchored(tables: Tables, folder: Path) -> Tables:
             changes.setdefault(name, {})[key] = anchor(tables[name][key])
     backbone = tables.get("model", {}).get("backbone")
     # A folder of images that happens to be named "digits" is not a backbone.
-    if isinstance(backbone, str) and os.path.isfile(folder / backbone / "config.json"):
-        changes.setdefault("model", {})["backbone"] = anchor(backbone)
+    if isinstance(backbone, str):
+        names = [backbone] if os.path.isdir(folder / backbone) else backbone.split("+")
+        changes.setdefault("model", {})["backbone"] = "+".join(
+            str(anchor(name)) if os.path.isfile(folder / name / "config.json") else name
+            for name in names
+        )
     return merged(tables, changes)
 
 

@@ -33,3 +33,8 @@ def missing_extra(feature: str, extra: str) -> UserError:
     return UserError(
         f"{feature} needs more packages. In afield's folder, run: pip install '.[{extra}]'"
     )
+
+
+def first_line(error: Exception) -> str:
+    """Of another library's error, to go in brackets in a message."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")

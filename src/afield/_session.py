@@ -65,8 +65,7 @@ class Session:
             "train", precision=self._hardware.precision, devices=self._ranks.count
         )
         self._sites = find_sites(self._backbone) if self._needs.restyles else []
-        with torch.no_grad():
-            self._width = self._backbone.dry_pass().shape[1]
+        self._width = self._backbone.width
         self._features = workbench.features(config.model) if frozen else None
         self._store: Store = self._features or PixelStore(
             size, config.data.memory_gb, config.model.pad, config.model.value_range

@@ -45,7 +45,10 @@ def test_predict_reads_what_train_computed_and_adds_nothing(
     assert sum(embedded) == 30 + 10
     assert sorted(cache_folder().rglob("*")) == entries
     monkeypatch.setenv("AFIELD_CACHE", str(tmp_path / "none"))
-    assert afield.load(run).predict(images) == from_cache
+    computed = afield.load(run).predict(images)
+    assert [row.label for row in computed] == [row.label for row in from_cache]
+    expected = pytest.approx([row.confidence for row in from_cache], abs=1e-5)
+    assert [row.confidence for row in computed] == expected
     assert sum(embedded) == 40 + 50
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from afield._engine.feature_store import FeatureStore
 from afield._engine.randomness import seed_torch
 from afield._engine.ranks import Ranks
+from afield._errors import UserError
 from afield._features.cache import FeatureCache
 from afield._features.extractor import Extractor
 from afield._model.architecture import ModelConfig
-from afield._model.backbones import Backbone, load_backbone
+from afield._model.backbones import Backbone, combine, load_backbone
 from afield._model.hardware import Hardware
 
 _DECIDING = {"backbone", "pretrained", "weights", "image_size", "pad", "value_range", "last_stride"}
@@ -26,12 +27,16 @@ class Workbench:
     def frozen_backbone(self, model: ModelConfig) -> Backbone:
         """The same object each time. Nothing may change it."""
         if _key(model) not in self._backbones:
-            backbone = self._load(model).requires_grad_(False)
+            several = len(model.backbones) > 1
+            backbone = combine(model, self.frozen_backbone) if several else self._load(model)
+            backbone.requires_grad_(False)
             sized = model.model_copy(update={"image_size": backbone.preprocessing.size})
             self._backbones |= {_key(model): backbone, _key(sized): backbone}
         return self._backbones[_key(model)]
 
     def backbone_to_train(self, model: ModelConfig) -> Backbone:
+        if len(model.backbones) > 1:
+            raise UserError("Several backbones together cannot be trained. Add --freeze.")
         if _key(model) not in self._backbones:
             return self._load(model)
         return copy.deepcopy(self._backbones[_key(model)]).requires_grad_(True)

@@ -19,18 +19,11 @@ def cache_folder() -> Path:
 
 
 class FeatureCache:
+    """Has a folder for each part of a backbone, which any model with that part shares."""
+
     def __init__(self, backbone: Backbone, hardware: Hardware, *, writes: bool) -> None:
-        identity = (
-            _VERSION,
-            backbone.spec.model_dump_json(exclude_defaults=True),
-            backbone.preprocessing.model_dump_json(exclude_defaults=True),
-            digest_of_tensors(backbone.stored_state()),
-            hardware.device.type,
-            hardware.precision,
-            backbone.last_stride,
-        )
-        name = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-        self._folder, self._writes = cache_folder() / "features" / name, writes
+        self._folders = [_folder_of(part, hardware) for part in backbone.parts]
+        self.writes = writes
 
     @classmethod
     def if_filled(cls, backbone: Backbone, hardware: Hardware) -> "FeatureCache | None":
@@ -38,24 +31,37 @@ class FeatureCache:
         if not os.path.isdir(cache_folder()):
             return None
         cache = cls(backbone, hardware, writes=False)
-        return cache if os.path.isdir(cache._folder) else None
+        return cache if any(map(os.path.isdir, cache._folders)) else None
 
-    def __contains__(self, key: str) -> bool:
-        return os.path.exists(self._folder / key)
+    def holds(self, key: str, part: int = 0) -> bool:
+        return os.path.exists(self._folders[part] / key)
 
-    def read(self, key: str) -> bytes | None:
+    def read(self, key: str, part: int = 0) -> bytes | None:
         with contextlib.suppress(OSError):
-            content = (self._folder / key).read_bytes()
+            content = (self._folders[part] / key).read_bytes()
             if content[-4:] == _checksum(key, content[:-4]):
                 return content[:-4]
         return None
 
-    def write(self, key: str, row: bytes) -> None:
+    def write(self, key: str, row: bytes, part: int = 0) -> None:
         # The checksum exposes a torn write, and a run can do without its cache.
-        if self._writes:
+        if self.writes:
             with contextlib.suppress(OSError):
-                self._folder.mkdir(parents=True, exist_ok=True)
-                (self._folder / key).write_bytes(row + _checksum(key, row))
+                self._folders[part].mkdir(parents=True, exist_ok=True)
+                (self._folders[part] / key).write_bytes(row + _checksum(key, row))
+
+
+def _folder_of(backbone: Backbone, hardware: Hardware) -> Path:
+    identity = (
+        _VERSION,
+        backbone.spec.model_dump_json(exclude_defaults=True),
+        backbone.preprocessing.model_dump_json(exclude_defaults=True),
+        digest_of_tensors(backbone.stored_state()),
+        hardware.device.type,
+        hardware.precision,
+        backbone.last_stride,
+    )
+    return cache_folder() / "features" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
 def _checksum(key: str, row: bytes) -> bytes:

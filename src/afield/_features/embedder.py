@@ -11,19 +11,23 @@ BATCH = 16
 
 
 class Embedder:
-    """Turns uint8 images (N, 3, H, W) into features."""
+    """Turns uint8 images (N, 3, H, W) into features.
 
-    def __init__(self, backbone: Backbone, hardware: Hardware) -> None:
+    Kernels are chosen by batch size and round differently. `steady` pads every batch to one size,
+    so that an image gets the same features to the last digit, whatever company it is in.
+    """
+
+    def __init__(self, backbone: Backbone, hardware: Hardware, *, steady: bool = False) -> None:
         self._backbone, self._hardware = hardware.place(backbone).eval(), hardware
+        self._steady = steady
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor) -> Tensor:
         features = []
         for part in pixels.to(self._hardware.device).split(BATCH):
-            # Kernels are chosen by batch size and round differently. With one size,
-            # an image gets the same features whatever company it is in.
-            padded = part.new_zeros(BATCH, *part.shape[2:], 3).permute(0, 3, 1, 2)
-            padded[: len(part)] = part
+            rows = BATCH if self._steady else len(part)
+            batch = part.new_zeros(rows, *part.shape[2:], 3).permute(0, 3, 1, 2)
+            batch[: len(part)] = part
             with self._hardware.autocast():
-                features.append(self._backbone(as_input(padded))[: len(part)])
+                features.append(self._backbone(as_input(batch))[: len(part)])
         return torch.cat(features)

@@ -30,18 +30,26 @@ class Picture(NamedTuple):
 
 
 class _Decoded(NamedTuple):
+    """A picture that some part of the backbone has yet to see."""
+
     picture: Picture
-    pixels: Pixels
+    found: list[Row | Pixels]  # for each part, its row or what it must see
 
 
 class Extractor:
     def __init__(self, backbone: Backbone, hardware: Hardware, cache: FeatureCache | None) -> None:
-        self._embed, self._preprocessing = Embedder(backbone, hardware), backbone.preprocessing
-        self._cache = cache
+        self._backbone, self._cache = backbone, cache
+        # A resumed run must get the same rows, whichever of them had reached the cache.
+        steady = cache is not None and cache.writes
+        self._embedders = [Embedder(part, hardware, steady=steady) for part in backbone.parts]
 
     def count_missing(self, pictures: Iterable[Picture]) -> int:
-        """How many would pass the backbone."""
-        return sum(self._cache is None or picture.key not in self._cache for picture in pictures)
+        """How many would pass the backbone, or a part of it."""
+        return sum(
+            self._cache is None
+            or not all(self._cache.holds(own.key, part) for part, own in self._for_parts(picture))
+            for picture in pictures
+        )
 
     def rows(self, pictures: Iterable[Picture]) -> Iterator[Row | Unreadable]:
         """One for each picture, in order."""
@@ -55,29 +63,45 @@ class Extractor:
                 waiting, decoded = [], 0
         yield from self._computed(waiting)
 
+    def _for_parts(self, picture: Picture) -> list[tuple[int, Picture]]:
+        """Only the first part sees an altered view, so views cost no more with several parts."""
+        plain = picture._replace(view=None)
+        return [(part, plain if part else picture) for part in range(len(self._embedders))]
+
     def _look_up(self, picture: Picture) -> Row | _Decoded:
-        if self._cache is not None and isinstance(picture.source, str):
-            picture = picture._replace(digest=picture.digest or digest_of(picture.source))
-            if row := self._cache.read(picture.key):
-                return row
-        wanted = self._preprocessing
-        pixels = decode(picture.source, wanted.size, wanted.pad, wanted.value_range)
-        if picture.view is not None:
-            pixels = view_of(pixels, str(picture.digest), picture.view)
-        return _Decoded(picture, pixels)
+        cache = self._cache if isinstance(picture.source, str) else None
+        if cache is not None:
+            picture = picture._replace(digest=picture.digest or digest_of(str(picture.source)))
+        found: list[Row | Pixels] = []
+        pixels, wanted = None, self._backbone.preprocessing
+        for part, own in self._for_parts(picture):
+            if cache is not None and (row := cache.read(own.key, part)):
+                found.append(row)
+                continue
+            if pixels is None:
+                pixels = decode(picture.source, wanted.size, wanted.pad, wanted.value_range)
+            found.append(pixels if own.view is None else view_of(pixels, str(own.digest), own.view))
+        return self._joined(found) if pixels is None else _Decoded(picture, found)
 
     def _computed(self, found: list[Row | Unreadable | _Decoded]) -> Iterator[Row | Unreadable]:
-        if pixels := [entry.pixels for entry in found if isinstance(entry, _Decoded)]:
-            batch = torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
-            features = iter(self._embed(batch).cpu().numpy())
-        for entry in found:
-            if not isinstance(entry, _Decoded):
-                yield entry
+        decoded = [entry for entry in found if isinstance(entry, _Decoded)]
+        for part, embed in enumerate(self._embedders):
+            if not (unseen := [own for own in decoded if not isinstance(own.found[part], Row)]):
                 continue
-            row: Row = next(features).tobytes()
-            if self._cache is not None and entry.picture.digest:
-                self._cache.write(entry.picture.key, row)
-            yield row
+            batch = torch.from_numpy(np.stack([own.found[part] for own in unseen]))
+            features = embed(batch.permute(0, 3, 1, 2)).cpu().numpy()
+            for entry, row in zip(unseen, map(np.ndarray.tobytes, features), strict=True):
+                entry.found[part] = row
+                if self._cache is not None and entry.picture.digest:
+                    self._cache.write(self._for_parts(entry.picture)[part][1].key, row, part)
+        for own in found:
+            yield self._joined(own.found) if isinstance(own, _Decoded) else own
+
+    def _joined(self, found: list[Row | Pixels]) -> Row:
+        rows = [row for row in found if isinstance(row, Row)]
+        if len(rows) == 1:
+            return rows[0]
+        return self._backbone.join([stacked([row]) for row in rows]).numpy().tobytes()
 
 
 def stacked(rows: Sequence[Row]) -> Tensor:

@@ -1,14 +1,16 @@
 """Everything that it takes to build a network again, with no download."""
 
-from typing import Annotated, Any, Literal
+import os
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from afield._section import Section
 
 Width = Annotated[int, Field(ge=1, le=1 << 17)]
 Side = Annotated[int, Field(ge=8, le=4096)]
 Spread = Annotated[float, Field(gt=0)]
+MOST_PARTS = 4
 
 
 def _rising(span: tuple[float, float]) -> tuple[float, float]:
@@ -41,6 +43,12 @@ class ModelConfig(Section):
             return size.split("x")
         return (size, size) if isinstance(size, int | str) else size
 
+    @property
+    def backbones(self) -> list[str]:
+        """Several are joined with +, which a folder's name may also hold."""
+        whole = os.path.isdir(self.backbone)
+        return [self.backbone] if whole else [name.strip() for name in self.backbone.split("+")]
+
 
 class Preprocessing(Section):
     size: tuple[Side, Side]
@@ -48,12 +56,21 @@ class Preprocessing(Section):
     deviation: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
     pad: bool = False
     value_range: ValueRange | None = None
+    bgr: bool = False  # the order of channels that the backbone, its mean and its deviation have
 
 
 class BackboneSpec(Section):
-    library: Literal["afield", "timm", "transformers"]
+    library: Literal["afield", "timm", "transformers", "combined"]
     name: str
     config: dict[str, Any] = {}
+    pooling: Literal["own", "mean"] = "own"  # of tokens, where none of them stands for the image
+    parts: list[tuple["BackboneSpec", Preprocessing]] = Field([], max_length=MOST_PARTS)
+
+    @model_validator(mode="after")
+    def _one_level(self) -> Self:
+        if (self.library == "combined") != bool(self.parts) or any(p.parts for p, _ in self.parts):
+            raise ValueError("only a combined backbone has parts, and those have none")
+        return self
 
 
 class Architecture(Section):

@@ -1,20 +1,22 @@
 """From a backbone's name to a module that turns images into features."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
 from afield._console import log
 from afield._data.decode import Size
-from afield._errors import UserError, first_few
+from afield._errors import UserError, first_few, first_line
 from afield._files import damaged
 from afield._model import builtin
-from afield._model.architecture import BackboneSpec, ModelConfig, Preprocessing
+from afield._model.architecture import MOST_PARTS, BackboneSpec, ModelConfig, Preprocessing
 from afield._model.weight_names import INSIDE
 
 
@@ -34,7 +36,22 @@ class Backbone(nn.Module):
             values = torch.tensor(getattr(preprocessing, name)).view(1, 3, 1, 1)
             self.register_buffer(name, values, persistent=False)
 
+    @property
+    def parts(self) -> list["Backbone"]:
+        """The backbones that it is made of. Each has cached features of its own."""
+        return [self]
+
+    def join(self, features: Sequence[Tensor]) -> Tensor:
+        """Its features, from those of its parts."""
+        return features[0]
+
+    @cached_property
+    def width(self) -> int:
+        with torch.no_grad():
+            return self.dry_pass().shape[1]
+
     def normalize(self, images: Tensor) -> Tensor:
+        images = images.flip(1) if self.preprocessing.bgr else images
         # Broadcasting over three interleaved channels is not vectorised. Over whole images it is.
         blank = torch.zeros_like(images[:1])
         return (images - (blank + self.mean)).div_(blank + self.deviation)
@@ -58,7 +75,7 @@ class Backbone(nn.Module):
         except (RuntimeError, ValueError, TypeError, AssertionError) as error:
             raise UserError(
                 f"The backbone '{self.spec.name}' cannot take images of {size[0]} x {size[1]}"
-                f" pixels ({_first_line(error)}). Try another --image-size or --backbone."
+                f" pixels ({first_line(error)}). Try another --image-size or --backbone."
             ) from None
         finally:
             self.train(training)
@@ -83,7 +100,56 @@ class Backbone(nn.Module):
         self.last_stride = 1
 
 
+class Combined(Backbone):
+    """Several backbones that see the same pixels, with their features side by side."""
+
+    def __init__(self, parts: Sequence[Backbone]) -> None:
+        spec = BackboneSpec(
+            library="combined",
+            name="+".join(part.spec.name for part in parts),
+            parts=[(part.spec, part.preprocessing) for part in parts],
+        )
+        super().__init__(nn.ModuleList(parts), spec, parts[0].preprocessing)
+
+    @property
+    def parts(self) -> list[Backbone]:
+        return [part for part in self.encoder.children() if isinstance(part, Backbone)]
+
+    def join(self, features: Sequence[Tensor]) -> Tensor:
+        return torch.cat([functional.normalize(own) for own in features], 1)
+
+    @cached_property
+    def width(self) -> int:
+        return sum(part.width for part in self.parts)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.join([part(images) for part in self.parts])
+
+    def stored_state(self) -> dict[str, Tensor]:
+        return {
+            f"{index}.{name}": value
+            for index, part in enumerate(self.parts)
+            for name, value in part.stored_state().items()
+        }
+
+
+def combine(config: ModelConfig, load: Callable[[ModelConfig], Backbone]) -> Backbone:
+    """All get images of the size that the first one does."""
+    names = config.backbones
+    if not all(names) or len(set(names)) < len(names) or len(names) > MOST_PARTS:
+        raise UserError(
+            f"--backbone {config.backbone} must join up to {MOST_PARTS} different names with +."
+        )
+    if config.weights or config.last_stride == 1:
+        raise UserError("model.weights and model.last_stride are for a single --backbone.")
+    first = load(config.model_copy(update={"backbone": names[0]}))
+    sized = config.model_copy(update={"image_size": first.preprocessing.size})
+    return Combined([first, *(load(sized.model_copy(update={"backbone": n})) for n in names[1:])])
+
+
 def load_backbone(config: ModelConfig) -> Backbone:
+    if len(config.backbones) > 1:
+        return combine(config, load_backbone)
     name = config.backbone
     state = _read_weights(Path(config.weights)) if config.weights else None
     try:
@@ -95,16 +161,16 @@ def load_backbone(config: ModelConfig) -> Backbone:
         if on_hub and not (config.weights and isinstance(error, ValueError | RuntimeError)):
             # Even its shape is a download, so a weights file alone would not do.
             raise UserError(
-                f"Cannot get '{name}' ({_first_line(error)}). Check the name and the connection. "
+                f"Cannot get '{name}' ({first_line(error)}). Check the name and the connection. "
                 "With no connection, give a downloaded model's folder as --backbone, or use "
                 "--backbone resnet18 with --set model.weights=FILE or with --no-pretrained."
             ) from None
         if config.weights or os.path.isdir(name):
             raise UserError(
-                f"Cannot load {config.weights or name} as '{name}': {_first_line(error)}"
+                f"Cannot load {config.weights or name} as '{name}': {first_line(error)}"
             ) from None
         raise UserError(
-            f"Cannot get the pretrained weights of '{name}' ({_first_line(error)}). Check the name "
+            f"Cannot get the pretrained weights of '{name}' ({first_line(error)}). Check the name "
             "and the connection. With no connection, give a weights file with --set "
             "model.weights=FILE, or pass --no-pretrained to start from random weights."
         ) from None
@@ -118,6 +184,14 @@ def rebuild_backbone(
     spec: BackboneSpec, preprocessing: Preprocessing, state: Mapping[str, Tensor]
 ) -> Backbone:
     """From what `stored_state` gave, offline."""
+    if spec.parts:
+        if any(own.size != preprocessing.size for _, own in spec.parts):
+            raise ValueError("its backbones take images of different sizes")
+        states = [
+            {k.partition(".")[2]: v for k, v in state.items() if k.startswith(f"{index}.")}
+            for index in range(len(spec.parts))
+        ]
+        return Combined([rebuild_backbone(*p, s) for p, s in zip(spec.parts, states, strict=True)])
     if spec.library == "transformers":
         from afield._model import from_transformers
 
@@ -163,10 +237,13 @@ def _load(
             os.path.isabs(name) or name.startswith(".") or name.count("/") > 1
         ):
             raise UserError(f"There is no folder at {name}. Check --backbone.")
-        from afield._model import from_transformers
+        from afield._model import downloads, from_transformers, processors
 
+        if config.pretrained and state is None:
+            downloads.announce_download(name)
         encoder, spec = from_transformers.load(name, config.pretrained, state)
-        preprocessing, size = adjusted(from_transformers.preprocessing_of(name))
+        with from_transformers.quiet():
+            preprocessing, size = adjusted(processors.preprocessing_of(name, spec.config))
     else:
         from afield._model import from_timm
 
@@ -197,7 +274,3 @@ def _fill(module: nn.Module, state: dict[str, Any], config: ModelConfig) -> None
         raise UserError(
             f"{config.weights} does not fit '{config.backbone}': it lacks {first_few(missing, 3)}."
         )
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")

@@ -8,6 +8,7 @@ from torch import nn
 from afield._data.decode import Size
 from afield._errors import UserError, suggest
 from afield._model.architecture import BackboneSpec, Preprocessing
+from afield._model.downloads import announce_download
 
 
 def preprocessing_of(name: str) -> Preprocessing:
@@ -19,6 +20,8 @@ def load(
     name: str, size: Size, pretrained: bool, state: dict[str, Any] | None
 ) -> tuple[nn.Module, BackboneSpec]:
     options: dict[str, Any] = {"img_size": size} if _config(name).fixed_input_size else {}
+    if pretrained and state is None and _config(name).hf_hub_id:
+        announce_download(_config(name).hf_hub_id)
     if state is not None:
         # timm renames other libraries' weights and resizes position embeddings as it loads.
         options["pretrained_cfg_overlay"] = {"state_dict": state, "custom_load": False}

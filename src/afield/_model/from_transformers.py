@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import json
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,10 +11,9 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PretrainedConfig
 from transformers.core_model_loading import revert_weight_conversion
 from transformers.utils import logging
-from transformers.utils.hub import cached_file
 
 from afield._errors import UserError, first_few
-from afield._model.architecture import BackboneSpec, Preprocessing
+from afield._model.architecture import BackboneSpec
 from afield._model.weight_names import comparable
 
 # Through these a config can name code or other models to fetch.
@@ -29,6 +27,7 @@ _UNSAFE = (
 )
 _UNUSED = ("id2label", "label2id", "architectures", "transformers_version", "dtype", "torch_dtype")
 _OPTIONAL = ("pooler", "mask_token", "num_batches", "relative_position_index")
+_CLASS_TOKENS = ("cls_token", "class_embedding", "class_token")
 _NO_CODE = {"trust_remote_code": False}
 _LOADING = {"dtype": torch.float32, "output_loading_info": True}
 
@@ -36,20 +35,31 @@ _LOADING = {"dtype": torch.float32, "output_loading_info": True}
 class Encoder(nn.Module):
     """Makes a transformers model return one row of features an image."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, spec: BackboneSpec) -> None:
         super().__init__()
         if hasattr(getattr(model, "pooler", None), "dense"):
             model.pooler = None  # a ViT's pooler is not in classification checkpoints
         self.model = model
         resizes = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
         self._options = {"interpolate_pos_encoding": True} if resizes else {}
+        self._averages, self._masks = spec.pooling == "mean", model.config.model_type == "vit_mae"
+        if self._masks:
+            model.config.mask_ratio = 0.0
 
     def forward(self, images: Tensor) -> Tensor:
-        output = self.model(pixel_values=images, return_dict=True, **self._options)
+        options: dict[str, Any] = dict(self._options)
+        if self._masks:  # MAE shuffles its patches by this noise, even when it hides none
+            down, across = (side // self.model.config.patch_size for side in images.shape[2:])
+            order = torch.arange(down * across, dtype=torch.float32, device=images.device)
+            options["noise"] = order.expand(images.shape[0], -1)
+        output = self.model(pixel_values=images, return_dict=True, **options)
         features: Tensor | None = output.get("pooler_output")
         if features is None:
             last = output.last_hidden_state
-            features = last[:, 0] if last.ndim == 3 else last.mean((2, 3))
+            if last.ndim == 3:
+                features = last.mean(1) if self._averages else last[:, 0]
+            else:
+                features = last.mean((2, 3))
         return features.flatten(1)
 
     def published_state(self) -> dict[str, Tensor]:
@@ -59,24 +69,10 @@ class Encoder(nn.Module):
         return {name.removeprefix("vision_model."): value for name, value in state.items()}
 
 
-def preprocessing_of(name: str) -> Preprocessing:
-    file = cached_file(
-        name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
-    )
-    config = json.loads(Path(file).read_text(encoding="utf-8")) if file else {}
-    size = config.get("crop_size") or config.get("size") or 224
-    if isinstance(size, dict):
-        size = size.get("height") or size.get("shortest_edge") or 224
-    found = {"mean": config.get("image_mean"), "deviation": config.get("image_std")}
-    return Preprocessing.model_validate(
-        {"size": (size, size), **{k: v for k, v in found.items() if v}}
-    )
-
-
 def load(
     name: str, pretrained: bool, state: Mapping[str, Tensor] | None
 ) -> tuple[nn.Module, BackboneSpec]:
-    with _quiet():
+    with quiet():
         stated = PretrainedConfig.get_config_dict(name)[0]
         if "model_type" not in stated or stated["model_type"].startswith("timm"):
             raise UserError(
@@ -90,20 +86,21 @@ def load(
             library="transformers",
             name=name,
             config=_safe(json.loads(config.to_json_string(use_diff=False))),
+            pooling="mean" if _lacks_a_summary(_blank(config)) else "own",
         )
         if state is not None:
             return build(spec, state), spec
         if not pretrained:
-            return Encoder(AutoModel.from_config(_config(spec.config), **_NO_CODE)), spec
+            return Encoder(AutoModel.from_config(_config(spec.config), **_NO_CODE), spec), spec
         model, report = AutoModel.from_pretrained(name, config=config, **_LOADING, **_NO_CODE)
     if missing := _missing(report):
         raise UserError(f"{name} lacks some of its weights: {missing}. Download it again.")
-    return Encoder(model), spec
+    return Encoder(model, spec), spec
 
 
 def build(spec: BackboneSpec, state: Mapping[str, Tensor]) -> nn.Module:
     """With these weights, under their published names or any version's inner ones."""
-    with _quiet():
+    with quiet():
         blank = _blank(_config(spec.config))
         # transformers would fill whatever is missing, however much a stranger's config asks for.
         if sum(map(torch.numel, blank.parameters())) > 2 * sum(map(torch.numel, state.values())):
@@ -115,13 +112,23 @@ def build(spec: BackboneSpec, state: Mapping[str, Tensor]) -> nn.Module:
         )
     if missing := _missing(report):
         raise ValueError(f"it lacks {missing}")
-    return Encoder(model)
+    return Encoder(model, spec)
 
 
 def _blank(config: Any) -> Any:
     """The model's shape, with no memory behind it."""
-    with _quiet(), torch.device("meta"):
+    with quiet(), torch.device("meta"):
         return AutoModel.from_config(config, **_NO_CODE)
+
+
+def _lacks_a_summary(blank: Any) -> bool:
+    """Whether the model has no class token and no pooling of its own, as I-JEPA."""
+    pooler = getattr(blank, "pooler", None)
+    if pooler is not None and not hasattr(pooler, "dense"):
+        return False
+    if getattr(blank.config, "vision_use_head", blank.config.model_type.startswith("siglip")):
+        return False
+    return not any(word in name for name, _ in blank.named_parameters() for word in _CLASS_TOKENS)
 
 
 def _published(blank: Any, state: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -154,7 +161,7 @@ def _safe(config: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hide the report that the checkpoint's classifier goes unused."""
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity(logging.ERROR)
