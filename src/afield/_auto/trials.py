@@ -64,15 +64,18 @@ class Trials:
         for train, held in splits:
             classes, copies = {str(i.label) for i in train}, {i.digest for i in train}
             held = [item for item in held if item.label in classes and item.digest not in copies]
-            domains = {item.domain for item in train}
-            spare = [i for i in self._dataset.unlabeled if i.domain in domains]
+            groups = {item.group for item in train} - {None}
+            held = [item for item in held if item.group not in groups]
+            groups, domains = {item.group for item in held} - {None}, {i.domain for i in train}
+            unlabeled = [item for item in self._dataset.unlabeled if item.group not in groups]
+            spare = [item for item in unlabeled if item.domain in domains]
             if len(classes) > 1 and len(held) >= _FEWEST_SCORED:
                 fold = self._dataset._replace(
                     classes=sorted(classes),
                     domains=sorted(domains),
                     train=train,
                     validation=[],
-                    unlabeled=_some(spare or self._dataset.unlabeled, self._most_rows),
+                    unlabeled=_some(spare or unlabeled, self._most_rows),
                     # The held-out images stand in for the target, if the run has one.
                     target=held if self._dataset.target else [],
                     test=held,

@@ -63,7 +63,17 @@ def gather_arrays(
         domains=torch.tensor([domain_index[item.domain] for item in dataset.train]),
         views=views,
         spare_outputs=layer.out_features - len(dataset.classes),
+        groups=_groups(dataset.train),
     )
+
+
+def _groups(items: Sequence[Item]) -> Tensor | None:
+    """An image with no group is alone in one."""
+    if all(item.group is None for item in items):
+        return None
+    numbers: dict[tuple[bool, str], int] = {}
+    keys = ((item.group is None, item.group or item.digest) for item in items)
+    return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def _changes(views: list[Picture]) -> dict[str, Tensor]:

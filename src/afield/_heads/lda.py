@@ -73,7 +73,7 @@ def _reason_to_stay(rows: int, config: LdaConfig) -> str | None:
 
 
 def _on_the_sources(arrays: Arrays, config: LdaConfig, tuned: Tuned) -> list[str]:
-    how = how_chosen(config.shrinkage, arrays.labels)
+    how = how_chosen(config.shrinkage, arrays)
     notes = [f"The head is a discriminant with a shrinkage of {tuned.shrinkage:g}, {how}."]
     if arrays.views and (used := [n for c, n in _CHANGES.items() if c not in tuned.harmful]):
         notes.append(

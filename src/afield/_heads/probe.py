@@ -22,9 +22,9 @@ def fit_probe(arrays: Arrays, config: ProbeConfig) -> Head:
     centre, classes = arrays.source.mean(0), len(arrays.classes)
     scale = arrays.source.var(0, correction=0).mean().sqrt().clamp(min=1e-6)
     rows = (arrays.source - centre) / scale
-    penalty = config.penalty or _best_penalty(rows, arrays.labels, classes)
+    penalty = config.penalty or _best_penalty(rows, arrays)
     weight, bias = logistic(rows, arrays.labels, classes, penalty)[:2]
-    how = how_chosen(config.penalty, arrays.labels)
+    how = how_chosen(config.penalty, arrays)
     note = f"The head is a logistic regression with a penalty of {penalty:g}, {how}."
     return Head(weight / scale, bias - centre @ weight / scale, [note])
 
@@ -60,16 +60,18 @@ def logistic(
     return Head(weight.detach(), bias.detach())
 
 
-def _best_penalty(rows: Tensor, labels: Tensor, classes: int) -> float:
+def _best_penalty(rows: Tensor, arrays: Arrays) -> float:
     every = -(-len(rows) // _MOST_TUNING_ROWS)
-    rows, labels = rows[::every], labels[::every]
-    folds, losses = folds_of(labels), torch.zeros(len(_PENALTIES))
+    rows, labels, classes = rows[::every], arrays.labels[::every], len(arrays.classes)
+    groups = None if arrays.groups is None else arrays.groups[::every]
+    folds, losses = folds_of(labels, groups), torch.zeros(len(_PENALTIES))
     with progress("Choosing the penalty", FOLDS * len(_PENALTIES)) as advance:
         for held in (folds == fold for fold in range(FOLDS)):
             head = None
             for index, penalty in enumerate(_PENALTIES):
-                head = logistic(rows[~held], labels[~held], classes, penalty, head)
-                logits = head.logits(rows[held])
-                losses[index] += functional.cross_entropy(logits, labels[held], reduction="sum")
+                if held.any() and not held.all():
+                    head = logistic(rows[~held], labels[~held], classes, penalty, head)
+                    logs = head.logits(rows[held]).log_softmax(1)
+                    losses[index] += functional.nll_loss(logs, labels[held], reduction="sum")
                 advance()
     return _PENALTIES[int(losses.argmin())] if losses.any() else 1.0

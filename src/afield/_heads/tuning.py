@@ -8,7 +8,7 @@ from torch import Tensor
 
 from afield._heads.base import Arrays, Views
 from afield._heads.discriminant import Gaussians, fit_gaussians
-from afield._heads.folds import folds_of
+from afield._heads.folds import folds_of, keeps_groups_whole
 
 SHRINKAGES = (3.0, 1.0, 0.3)  # the safest first; below the last, a new place suffers
 _MOST_ROWS, _MOST_CLASSES, _MOST_SOURCES = 4096, 128, 5
@@ -74,9 +74,10 @@ def _folds(arrays: Arrays) -> Tensor:
         folds: Tensor = arrays.domains.unique(return_inverse=True)[1] % _MOST_SOURCES
         rest = [arrays.labels[folds != fold] for fold in folds.unique()]
         has_every_class = all(len(own.unique()) == len(arrays.classes) for own in rest)
-        if has_every_class and min(map(len, rest)) >= len(folds) / 4:
+        is_large = min(map(len, rest)) >= len(folds) / 4
+        if has_every_class and is_large and keeps_groups_whole(folds, arrays.groups):
             return folds
-    return folds_of(arrays.labels)
+    return folds_of(arrays.labels, arrays.groups)
 
 
 def _beats(ours: Tensor, theirs: Tensor, errors: float, least: float = 0) -> bool:
@@ -99,9 +100,15 @@ def _only(arrays: Arrays, kept: Tensor) -> Arrays:
     if views := arrays.views:
         views = _some(views, kept[views.originals])
         views = views._replace(originals=kept.cumsum(0)[views.originals] - 1)
-    domains = None if arrays.domains is None else arrays.domains[kept]
+    domains, groups = (
+        None if own is None else own[kept] for own in (arrays.domains, arrays.groups)
+    )
     return arrays._replace(
-        source=arrays.source[kept], labels=arrays.labels[kept], domains=domains, views=views
+        source=arrays.source[kept],
+        labels=arrays.labels[kept],
+        domains=domains,
+        views=views,
+        groups=groups,
     )
 
 
