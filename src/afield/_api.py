@@ -20,7 +20,7 @@ from afield._engine import run_folder
 from afield._engine.ranks import launched
 from afield._engine.workbench import Workbench
 from afield._errors import UserError, first_few
-from afield._launch import launch
+from afield._launch import check_can_launch, launch
 from afield._methods.base import Method
 from afield._methods.table import TABLE, is_auto, known_methods, needs_of, uses_target
 from afield._model.hardware import choose_hardware
@@ -226,6 +226,7 @@ def _needs_launch(config: Config) -> bool:
             f"New processes cannot see your method '{own[0]}'. Start your script with torchrun"
             f" instead of devices={count}."
         )
+    check_can_launch(count)
     kind = choose_hardware(config.train.device).device.type
     if kind == "mps" or ":" in config.train.device:
         raise UserError(f"--devices {count} needs --device cpu or cuda.")

@@ -12,6 +12,14 @@ from afield._engine import interrupts, run_folder
 from afield._errors import MESSAGE_FILE, RunError, UserError
 
 
+def check_can_launch(processes: int) -> None:
+    if sys.platform == "win32":
+        raise UserError(
+            f"--devices {processes} needs torchrun, which torch's builds for Windows cannot start"
+            " reliably. Leave it out, or train under WSL."
+        )
+
+
 def launch(processes: int, arguments: list[str], folder: Path) -> None:
     """Run `afield ARGUMENTS` as that many ranks, and wait for the run in `folder` to finish."""
     with tempfile.TemporaryDirectory() as scratch, interrupts.deferred() as stop:

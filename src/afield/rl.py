@@ -57,6 +57,7 @@ class ImpalaFeatures(BaseFeaturesExtractor):  # type: ignore[misc]
         self.output = nn.Linear(inputs * height * width, features_dim)
 
     def forward(self, observations: Tensor) -> Tensor:
-        maps = self.stages(observations.contiguous(memory_format=torch.channels_last))
+        layout = torch.contiguous_format if observations.is_mps else torch.channels_last
+        maps = self.stages(observations.contiguous(memory_format=layout))
         features: Tensor = self.output(maps.relu().flatten(1))
         return features.relu()

@@ -1,5 +1,6 @@
 """Running cells as jobs, through submitit."""
 
+import os
 import shutil
 import time
 from collections.abc import Mapping
@@ -19,11 +20,18 @@ _FOR_EVERY_EXECUTOR = ("timeout_min", "cpus_per_task", "gpus_per_node", "mem_gb"
 # submitit's own limit is five minutes, which few cells fit in.
 _DEFAULTS = {"slurm": {"timeout_min": 240}, "local": {"timeout_min": 60 * 24 * 30}}
 _LOCAL_JOBS = 2
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
 _SECONDS_BETWEEN_POLLS = 0.5
 
 
 class _Work:
+    def __init__(self, shares_gpus: bool = False) -> None:
+        self._shares_gpus, self._visible = shares_gpus, os.environ.get(_VISIBLE)
+
     def __call__(self, cells: list[Cell]) -> None:
+        if self._shares_gpus:  # submitit hides them all from a local job that asks for none
+            os.environ.pop(_VISIBLE, None)
+            os.environ.update({} if self._visible is None else {_VISIBLE: self._visible})
         run_cells(cells)
 
     def checkpoint(self, cells: list[Cell]) -> Any:
@@ -64,8 +72,9 @@ class Cluster:
         most = self._options.get("array_parallelism", _LOCAL_JOBS)
         count = len(cells) if self._kind == "slurm" else min(max(most, 1), len(cells))
         shares = [cells[start::count] for start in range(count)]
+        work = _Work(self._kind == "local" and "gpus_per_node" not in self._options)
         try:
-            jobs = executor.map_array(_Work(), shares)
+            jobs = executor.map_array(work, shares)
         except self._submitit.core.utils.FailedJobError as error:
             raise RunError(f"Slurm refused the jobs: {error}") from None
         names = first_few(job.job_id for job in jobs)

@@ -19,7 +19,10 @@ class AugmentConfig(Section):
 
 def as_input(pixels: Tensor) -> Tensor:
     """uint8 pixels as floats from 0 to 1. Cached features pass through."""
-    return pixels.float().div_(255) if pixels.dtype == torch.uint8 else pixels
+    if pixels.dtype != torch.uint8:
+        return pixels
+    # On MPS, BatchNorm's backward pass crashes or is wrong on channels-last maps.
+    return (pixels.contiguous() if pixels.is_mps else pixels).float().div_(255)
 
 
 def weak_view(pixels: Tensor, config: AugmentConfig) -> Tensor:
@@ -48,7 +51,7 @@ def _warped(pixels: Tensor, config: AugmentConfig) -> Tensor:
     draws = 2 * torch.rand(len(pixels), 3) - 1
     scales = torch.eye(2) / (1 + config.scale * draws[:, :1, None])
     shifts = 2 * config.shift * draws[:, 1:, None]  # the grid spans two units
-    maps = torch.cat([scales, shifts], 2).to(pixels.device, non_blocking=True)
+    maps = torch.cat([scales, shifts], 2).to(pixels.device, non_blocking=pixels.is_cuda)
     grid = functional.affine_grid(maps, list(pixels.shape), align_corners=False)
     warped = functional.grid_sample(
         pixels.float(), grid, padding_mode="reflection", align_corners=False
@@ -57,7 +60,7 @@ def _warped(pixels: Tensor, config: AugmentConfig) -> Tensor:
 
 
 def _recolored(pixels: Tensor, config: AugmentConfig) -> Tensor:
-    draws = torch.rand(3, len(pixels), 3, 1, 1).to(pixels.device, non_blocking=True)
+    draws = torch.rand(3, len(pixels), 3, 1, 1).to(pixels.device, non_blocking=pixels.is_cuda)
     low, high = 255 * config.color * draws[0], 255 * (1 - config.color * draws[1])
     inverted = draws[2] < config.invert
     black, white = torch.where(inverted, high, low), torch.where(inverted, low, high)
@@ -81,7 +84,7 @@ def strong_view(pixels: Tensor, config: AugmentConfig) -> Tensor:
         tall, wide = int(side * height / 2), int(side * width / 2)
         top, left = int(down * (height - tall)), int(across * (width - wide))
         image[:, top : top + tall, left : left + wide] = 127
-    return view.to(pixels.device, non_blocking=True)
+    return view.to(pixels.device, non_blocking=pixels.is_cuda)
 
 
 def _chosen(batch: Tensor, chance: float) -> Tensor:

@@ -11,7 +11,10 @@ def seed_torch(device: torch.device, *purpose: object) -> None:
     seed = derive_seed(*purpose)
     # torch.manual_seed would queue work for every absent kind of device, at every step.
     torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
+    if device.type == "cuda":
+        with torch.cuda.device(device):  # or it would seed the current one, mostly cuda:0
+            torch.cuda.manual_seed(seed)
+    elif device.type != "cpu":
         torch.get_device_module(device).manual_seed(seed)
 
 

@@ -91,7 +91,8 @@ def joining(device: torch.device) -> Iterator[Ranks]:
         # Imported later, it would keep the group as a default argument. The group's threads would
         # then outlive it, and now and then abort the process as Python exits.
         importlib.import_module("torch.distributed.nn")
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        fast = device.type == "cuda" and distributed.is_nccl_available()  # not on Windows
+        distributed.init_process_group("nccl" if fast else "gloo")
     ranks = Ranks(distributed.get_rank(), distributed.get_world_size())
     if not ranks.first:
         log.setLevel(logging.ERROR)

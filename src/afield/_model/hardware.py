@@ -1,6 +1,8 @@
 """The device and precision that a network runs in."""
 
 import os
+import re
+import warnings
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -8,10 +10,11 @@ import torch
 from torch import nn
 
 from afield._console import log
-from afield._errors import UserError
+from afield._errors import UserError, first_line
 
 Precision = Literal["auto", "fp32", "bf16"]
 _Module = TypeVar("_Module", bound=nn.Module)
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|std::bad_alloc")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,13 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
 
 def _device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+        if not torch.cuda.device_count():
+            return torch.device("mps" if torch.mps.is_available() else "cpu")
+        try:
+            return _device("cuda")
+        except _Unusable as error:
+            log.warning(f"{error} The CPU is used instead.")
+            return torch.device("cpu")
     if name == "cuda":
         name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
@@ -54,7 +63,31 @@ def _device(name: str) -> torch.device:
         raise UserError(
             f"--device {name} is not available here. This machine has: {', '.join(present)}."
         )
+    if name.startswith("cuda"):
+        _try_out(name)
     return torch.device(name)
+
+
+class _Unusable(UserError):
+    pass
+
+
+def _try_out(gpu: str) -> None:
+    """torch lists a GPU that it has no kernels for, or whose driver is too old."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device=gpu).add(1).item()
+    except RuntimeError as error:
+        raise _Unusable(
+            f"This build of torch cannot use the GPU {gpu} ({first_line(error)}). Update its"
+            " driver, install a torch that is built for it, or pass --device cpu."
+        ) from None
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has a type for it."""
+    worded = isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(worded)
 
 
 def _has_bf16(device: torch.device) -> bool:

@@ -71,7 +71,9 @@ def _kernel(rows: Tensor, variances: Sequence[float]) -> Tensor:
     rows = rows - rows.detach().mean(0)
     distances = _squared_distances(rows @ rows.T)
     # `new_tensor` would wait for the device.
-    divisors = -2 * torch.tensor(variances, dtype=rows.dtype).to(rows.device, non_blocking=True)
+    divisors = -2 * torch.tensor(variances, dtype=rows.dtype).to(
+        rows.device, non_blocking=rows.is_cuda
+    )
     # Past −60 the kernel is nothing, and exp of such values is slow on CPUs.
     return (distances[..., None] / divisors).clamp(min=-60).exp().sum(2)
 

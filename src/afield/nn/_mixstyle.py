@@ -21,7 +21,7 @@ def draw_shares(x: Tensor, alpha: float) -> Tensor:
     """One λ ~ Beta(α, α) a row, shaped (N, 1)."""
     # Drawn on the host, because not every device has a Beta sampler.
     beta = torch.distributions.Beta(alpha, alpha, validate_args=False)
-    return beta.sample((len(x), 1)).to(x.device, non_blocking=True)
+    return beta.sample((len(x), 1)).to(x.device, non_blocking=x.is_cuda)
 
 
 class MixStyle(nn.Module):
