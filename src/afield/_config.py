@@ -40,7 +40,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "review": ReviewConfig,
     "auto": AutoConfig,
 }
-_DECIDE_DEFAULTS = ("backbone", "pretrained", "weights", "freeze")  # keys of [model]
+_DECIDE_DEFAULTS = ("backbone", "pretrained", "weights", "freeze", "last_blocks")  # keys of [model]
 # What format 1 recorded for lda and prototypes, where the defaults are others now.
 OLD_HEAD_DEFAULTS = {
     "train.steps": 1,
@@ -212,12 +212,24 @@ def assemble(given: Tables, known: Methods) -> Config:
     }
     if not built["train"].steps and not _has_head(methods):
         raise UserError(f"train.steps cannot be 0: {train.method} needs one step or more.")
+    _check_last_blocks(built["model"], methods)
     return Config(
         **{name: built[name] for name in _SECTIONS},
         methods=methods,
         method_settings={name: built[name] for name in methods},
         given=given,
     )
+
+
+def _check_last_blocks(model: ModelConfig, methods: Methods) -> None:
+    if model.last_blocks and model.freeze:
+        raise UserError("model.last_blocks trains part of the backbone. Add --no-freeze.")
+    for name, method in methods.items():
+        if model.last_blocks and method.needs.backbone_passes and not method.needs.restyles:
+            raise UserError(
+                f"{name} shows the whole backbone altered images, so it cannot use the stored"
+                " activations of model.last_blocks. Leave that out, or choose another method."
+            )
 
 
 def _sections(known: Methods) -> dict[str, type[Section]]:
@@ -231,6 +243,9 @@ def _defaults_for(model: ModelConfig, needs: Needs) -> Tables:
         layers.append({"model": {"head": [100]}, "augment": {"flip": False}})
     if layers or model.freeze or not (model.pretrained or model.weights):
         layers.append({"train": {"steps": 1500}, "optimizer": {"lr": 1e-3, "head_lr_factor": 1.0}})
+    if model.last_blocks and (model.pretrained or model.weights):
+        rates = {"lr": 5e-5, "head_lr_factor": 40.0, "warmup": 0.05}
+        layers.append({"train": {"steps": 200, "average": "ema"}, "optimizer": rates})
     if model.freeze and (needs.trained_features or needs.batch_norm):
         layers.append({"model": {"neck": [256]}})  # or the method would have nothing to change
     return merged(*layers)

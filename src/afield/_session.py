@@ -25,7 +25,8 @@ from afield._files import write_json
 from afield._heads.base import Head
 from afield._methods.table import needs_of
 from afield._model.architecture import Architecture
-from afield._model.hardware import choose_hardware
+from afield._model.hardware import choose_hardware, is_out_of_memory
+from afield._model.last_blocks import train_only_last
 from afield._model.network import Network
 from afield._model.sites import find_sites
 from afield._tasks.base import Fitted
@@ -38,11 +39,14 @@ def environment(config: Config) -> Iterator[Workbench]:
     with joining(hardware.device) as ranks, own_generators(hardware.device), torch.enable_grad():
         try:
             yield Workbench(hardware, ranks, config.train.seed)
-        except torch.OutOfMemoryError:
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
             size = config.train.batch_size
             raise RunError(
-                f"The device ran out of memory with batches of {size}. Train again with "
-                f"--batch-size {max(size // 2, 2)} or a smaller --image-size."
+                f"The {hardware.device.type.upper()} device ran out of memory. Train again with a"
+                f" smaller --image-size or --backbone, or with --batch-size {max(size // 2, 2)} if"
+                " the backbone trains."
             ) from None
 
 
@@ -58,17 +62,24 @@ class Session:
     def __init__(self, config: Config, workbench: Workbench) -> None:
         self._hardware, self._ranks = workbench.hardware, workbench.ranks
         self._needs, frozen = needs_of(config.methods), config.model.freeze
+        blocks, memory = config.model.last_blocks, config.data.memory_gb
+        self._activations = workbench.activations(config.model, blocks, memory) if blocks else None
         load = workbench.frozen_backbone if frozen else workbench.backbone_to_train
         self._backbone = load(config.model)
         size = self._backbone.preprocessing.size
         self.config = config.changed("model", image_size=size).changed(
             "train", precision=self._hardware.precision, devices=self._ranks.count
         )
-        self._sites = find_sites(self._backbone) if self._needs.restyles else []
+        if blocks:
+            self._sites = train_only_last(self._backbone, blocks)
+        else:
+            self._sites = find_sites(self._backbone) if self._needs.restyles else []
         self._width = self._backbone.width
         self._features = workbench.features(config.model) if frozen else None
-        self._store: Store = self._features or PixelStore(
-            size, config.data.memory_gb, config.model.pad, config.model.value_range
+        self._store: Store = (
+            self._features
+            or self._activations
+            or PixelStore(size, config.data.memory_gb, config.model.pad, config.model.value_range)
         )
         self._thumbnails = thumbnails_for(config)
 

@@ -93,6 +93,8 @@ class Training:
 
 def thumbnails_for(config: Config) -> PixelStore | None:
     """For methods that look at the images although the backbone is frozen."""
-    wanted = config.model.freeze and needs_of(config.loop_methods).pixels
+    wanted = (config.model.freeze or config.model.last_blocks) and needs_of(
+        config.loop_methods
+    ).pixels
     pad, span = config.model.pad, config.model.value_range
     return PixelStore(_THUMBNAIL, config.data.memory_gb, pad, span) if wanted else None

@@ -92,7 +92,7 @@ class Scorer:
             with progress("Scoring", len(part)) as advance:
                 for chunk in chunks(part, 4 * BATCH):
                     stored = self.store.fetch(chunk).to(self.hardware.device)
-                    embedded = embed(stored) if stored.dtype == torch.uint8 else stored
+                    embedded = embed(stored) if stored.ndim > 2 else stored
                     rows.append(answer(embedded).cpu())
                     advance(len(chunk))
             return torch.cat(rows)

@@ -3,6 +3,10 @@
 import copy
 from dataclasses import dataclass, field
 
+import torch
+from torch import Tensor
+
+from afield._engine.activation_store import ActivationStore
 from afield._engine.feature_store import FeatureStore
 from afield._engine.randomness import seed_torch
 from afield._engine.ranks import Ranks
@@ -12,6 +16,7 @@ from afield._features.extractor import Extractor
 from afield._model.architecture import ModelConfig
 from afield._model.backbones import Backbone, combine, load_backbone
 from afield._model.hardware import Hardware
+from afield._model.text import TextTower
 
 _DECIDING = {"backbone", "pretrained", "weights", "image_size", "pad", "value_range", "last_stride"}
 
@@ -23,6 +28,8 @@ class Workbench:
     seed: int  # of a backbone with random weights
     _backbones: dict[str, Backbone] = field(default_factory=dict)
     _stores: dict[Backbone, FeatureStore] = field(default_factory=dict)
+    _activations: dict[tuple[Backbone, int], ActivationStore] = field(default_factory=dict)
+    _texts: dict[tuple[Backbone, str], Tensor] = field(default_factory=dict)
 
     def frozen_backbone(self, model: ModelConfig) -> Backbone:
         """The same object each time. Nothing may change it."""
@@ -48,6 +55,18 @@ class Workbench:
             extractor = Extractor(backbone, self.hardware, cache)
             self._stores[backbone] = FeatureStore(extractor, self.ranks)
         return self._stores[backbone]
+
+    def activations(self, model: ModelConfig, blocks: int, memory_gb: float) -> ActivationStore:
+        """What that many last blocks of the frozen backbone take."""
+        if (key := (self.frozen_backbone(model), blocks)) not in self._activations:
+            self._activations[key] = ActivationStore(*key, self.hardware, memory_gb)
+        return self._activations[key]
+
+    def text_directions(self, backbone: Backbone, texts: list[str]) -> Tensor:
+        if new := [text for text in dict.fromkeys(texts) if (backbone, text) not in self._texts]:
+            for text, row in zip(new, TextTower(backbone).directions(new), strict=True):
+                self._texts[backbone, text] = row
+        return torch.stack([self._texts[backbone, text] for text in texts])
 
     def _load(self, model: ModelConfig) -> Backbone:
         seed_torch(self.hardware.device, self.seed, "backbone")

@@ -27,6 +27,7 @@ class ModelConfig(Section):
     pretrained: bool = True
     weights: str | None = None  # a local file, in place of a download
     freeze: bool = False
+    last_blocks: int | None = Field(None, ge=1)  # train only these, on stored activations
     image_size: tuple[Side, Side] | None = None  # the backbone's own if unset
     pad: bool = False  # keep each image's shape, in place of stretching it to that size
     value_range: ValueRange | None = None  # black and white in 16-bit and float images

@@ -26,6 +26,7 @@ class Backbone(nn.Module):
     mean: Tensor
     deviation: Tensor
     last_stride = 2
+    cut: str | None = None  # the layer whose stored output `forward` may get in place of images
 
     def __init__(
         self, encoder: nn.Module, spec: BackboneSpec, preprocessing: Preprocessing
@@ -57,8 +58,19 @@ class Backbone(nn.Module):
         return (images - (blank + self.mean)).div_(blank + self.deviation)
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.cut and images.ndim == 3:
+            return self._after_the_cut(self.encoder.get_submodule(self.cut), images)
         features: Tensor = self.encoder(self.normalize(images))
         return features.float()
+
+    def _after_the_cut(self, layer: nn.Module, activations: Tensor) -> Tensor:
+        """One blank image takes the pass as far as the cut, whatever the library's code."""
+
+        def swap(module: nn.Module, inputs: Any, output: Any) -> Any:
+            return (activations, *output[1:]) if isinstance(output, tuple) else activations
+
+        with layer.register_forward_hook(swap, prepend=True):
+            return self.forward(self.mean.new_zeros(1, 3, *self.preprocessing.size))
 
     def stored_state(self) -> dict[str, Tensor]:
         """Its parameters and buffers, under names that no library's next version changes."""

@@ -70,7 +70,13 @@ def find_sites(backbone: Backbone) -> list[Site]:
     if declared := getattr(backbone.encoder, "style_sites", ()):
         return [Site(name, calls[name].given[1], "NCHW") for name in declared]
     stages = _stage_ends(calls, backbone)
-    return stages if len(stages) > 1 else _early_blocks(calls) or stages
+    # Only the class token leaves the last block, so restyling its patches changes nothing.
+    return stages if len(stages) > 1 else _blocks(calls)[:-1][:_MOST_TOKEN_SITES] or stages
+
+
+def token_blocks(backbone: Backbone) -> list[Site]:
+    """The end of every block of a transformer."""
+    return _blocks(_trace(backbone))
 
 
 def _trace(backbone: Backbone) -> dict[str, _Call]:
@@ -130,7 +136,7 @@ def _stage_ends(calls: dict[str, _Call], backbone: Backbone) -> list[Site]:
     return list(ends.values())
 
 
-def _early_blocks(calls: dict[str, _Call]) -> list[Site]:
+def _blocks(calls: dict[str, _Call]) -> list[Site]:
     stacks: dict[str, list[_Call]] = {}
     for call in calls.values():
         stack, _, index = call.name.rpartition(".")
@@ -144,10 +150,9 @@ def _early_blocks(calls: dict[str, _Call]) -> list[Site]:
         for c in calls.values()
         if isinstance(c.module, nn.Conv2d) and c.given
     ]
-    # Only the class token leaves the last block, so restyling its patches changes nothing.
     return [
         Site(
             block.name, block.given[2], "tokens", max(block.given[1] - grids[0], 0) if grids else 0
         )
-        for block in blocks[:-1][:_MOST_TOKEN_SITES]
+        for block in blocks
     ]

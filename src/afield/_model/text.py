@@ -37,13 +37,13 @@ class TextTower:
         except Exception as error:  # as in `load_backbone`
             raise UserError(
                 f"Cannot get the text half of '{name}' ({first_line(error)}). Check the"
-                " connection, or do without class names with --set names.weight=0."
+                " connection, or do without class names with --set names.enabled=false."
             ) from None
         # With no files, transformers makes up a tokenizer that knows only its special tokens.
         if len(self._tokenizer) <= len(self._tokenizer.all_special_tokens):
             raise UserError(
                 f"{name} holds no tokenizer. Save that beside the model, or do without class"
-                " names with --set names.weight=0."
+                " names with --set names.enabled=false."
             )
 
     @torch.no_grad()
