@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint system-packages
+.PHONY: demo test test-lowest lint system-packages
 
 demo: .venv/installed
 	$(BIN)/afield demo
 
 test: .venv/installed-dev system-packages
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# The tests, on the lowest version of each library that pyproject.toml allows.
+test-lowest: system-packages
+	$(PYTHON) -m venv .venv-lowest
+	$(PYTHON) tests/lowest.py > .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install --no-compile --constraint .venv-lowest/pins.txt --editable '.[dev]'
+	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -4,24 +4,32 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
 
 import torch
 
+from afield._adapt.draft import Draft
+from afield._auto.candidates import PHOTO_BACKBONE
 from afield._bench.api import plan_bench
+from afield._cli.memory import keep_freed_memory
 from afield._data.dataset import Dataset
-from afield._data.splits import make_dataset
+from afield._data.splits import make_dataset, near_copies_in
 from afield._data.survey import digest_all
 from afield._engine.fit_head import gather_arrays
 from afield._engine.ranks import Ranks
 from afield._engine.scorer import label_indices
 from afield._engine.workbench import Workbench
 from afield._heads.base import Arrays, Head
+from afield._judgement.calibrate import fit_temperature
+from afield._model.architecture import Architecture
 from afield._model.backbones import Backbone
+from afield._model.card import Card, Tally
 from afield._model.hardware import choose_hardware
+from afield._model.knowledge import Knowledge
+from afield._model.statistics import class_statistics
 from afield._session import Session
-
-BACKBONE = {"model.backbone": "facebook/dinov2-small"}
+from afield._tasks.settle import SAMPLE_ROWS, region_of, settle
 
 
 class Case(NamedTuple):
@@ -42,19 +50,62 @@ class Case(NamedTuple):
         return self._replace(arrays=arrays, truths=self.truths[kept])
 
 
-def cases(recipe: str, data: Path, seeds: str, tasks: tuple[str, ...] = ()) -> Iterator[Case]:
+def over_seeds(scores: list[float], of: list[Case]) -> str:
+    seeds = {case.seed for case in of}
+    means = [fmean(s for s, c in zip(scores, of, strict=True) if c.seed == n) for n in seeds]
+    return f"{fmean(means):.1f}" + (f" ± {stdev(means):.1f}" if len(means) > 1 else "")
+
+
+def draft_of(case: Case, head: Head) -> tuple[Draft, dict[str, Any] | None]:
+    """The model that a run with this head would save, and its estimate."""
+    arrays, (held, truths) = case.arrays, case.held
+    shape = {"width": len(head.weight), "neck": [], "head": [], "outputs": len(arrays.classes)}
+    accuracy = float((head.logits(held).argmax(1) == truths).float().mean())
+    card = Card(
+        classes=arrays.classes,
+        architecture=Architecture(backbone=case.backbone.spec, **shape),
+        preprocessing=case.backbone.preprocessing,
+        validation=Tally(images=len(truths), accuracy=accuracy),
+        temperature=fit_temperature(head.logits(held), truths),
+    )
+    learnt_from = head.learnt_from or (arrays.source, arrays.labels)
+    order = torch.randperm(len(arrays.source), generator=torch.Generator().manual_seed(0))
+    home, rows = arrays.source[order[:SAMPLE_ROWS]], arrays.target[:SAMPLE_ROWS]
+    knowledge = Knowledge(
+        statistics=class_statistics(*learnt_from, len(arrays.classes)),
+        kept=head.kept,
+        sources=[region_of(card, home, head.logits(home))],
+    )
+    settled = settle(card, knowledge, rows, head.logits(rows))
+    return Draft(settled.card, settled.knowledge, head), settled.estimate
+
+
+def cases(
+    recipe: str, data: Path, seeds: str, tasks: tuple[str, ...] = (), backbone: str = PHOTO_BACKBONE
+) -> Iterator[Case]:
     """One for each task and seed of a bench recipe whose held-out domain is the target."""
     logging.getLogger("afield").setLevel(logging.WARNING)
+    keep_freed_memory()
     workbench = Workbench(choose_hardware(), Ranks(), seed=0)
     with tempfile.TemporaryDirectory() as out:
-        plan = plan_bench(recipe, data, Path(out), "lda", tasks, seeds, BACKBONE)
+        plan = plan_bench(
+            recipe, data, Path(out), "lda", tasks, seeds, {"model.backbone": backbone}
+        )
     for cell in plan.cells:
         session = Session(config := cell.config(), workbench)
         roles = config.read_roles()
         survey = digest_all(roles.paths()).narrowed(session.admit)
-        dataset = make_dataset(roles, *survey, config.data, cell.seed)
-        scorer, store = session.build(dataset).scorer, workbench.features(config.model)
+        dataset = make_dataset(
+            roles,
+            *survey,
+            config.data,
+            cell.seed,
+            near_copies_in(roles, survey.digests, config.data),
+        )
+        _, scorer, _, named = session.build(dataset)
+        store = workbench.features(config.model)
         arrays = gather_arrays(config.method_settings["lda"], scorer, store, dataset)
+        arrays = arrays._replace(names=named and named.classes)
         # A head gets the target in this order.
         labels = [label for _, label in sorted({i.digest: i.label for i in dataset.target}.items())]
         classes = {name: index for index, name in enumerate(dataset.classes)}

@@ -1,43 +1,88 @@
-"""The label-free estimate against the truth: python benchmarks/estimate.py RUN...
+"""The label-free estimate against the truth, with each task left out of the fit of its constants.
 
-Each RUN is a finished closed-set run whose target had labels, such as a bench's cells.
+python benchmarks/estimate.py field:DATA/field auto-office31:DATA/office31
 """
 
-import json
-import sys
+import argparse
+import itertools
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
+from unittest import mock
 
+from cached import cases, draft_of
 from scale import print_table
 
+from afield._heads.lda import LdaConfig, fit_lda
+from afield._judgement import estimate
+from afield._model.card import Card
 
-def summary(runs):
-    truths, estimates = (
-        [run["target"]["accuracy"] for run in runs],
-        [run["estimate"] for run in runs],
-    )
-    pairs = list(zip(truths, estimates, strict=True))
+CHOICES = [(near / 50, far / 100) for near in range(8, 24) for far in range(8, 26)]
+COVERED = 0.95
+
+
+class Found(NamedTuple):
+    recipe: str
+    direction: str
+    truth: float
+    arguments: tuple[dict[str, float], Card, int]
+
+    @property
+    def task(self) -> str:
+        return self.direction.partition(":")[0] if ":" in self.direction else self.recipe
+
+    def under(self, near: float, far: float) -> dict:
+        with mock.patch.multiple(estimate, _HALF_WIDTH=near, _HALF_WIDTH_AFAR=far):
+            own = estimate.estimate_from(*self.arguments)
+        return own | {"truth": self.truth, "covers": own["low"] <= self.truth <= own["high"]}
+
+
+def constants(runs: list[Found]) -> tuple[float, float]:
+    """Of the narrowest intervals that cover enough."""
+
+    def cost(choice: tuple[float, float]) -> tuple[float, float]:
+        rows = [run.under(*choice) for run in runs]
+        lacking = max(COVERED - fmean(row["covers"] for row in rows), 0)
+        return lacking, fmean(row["high"] - row["low"] for row in rows)
+
+    return min(CHOICES, key=cost)
+
+
+def summary(rows: list[dict]) -> list[str]:
     shares = (
-        fmean(truths),
-        fmean(estimate["accuracy"] for estimate in estimates),
-        fmean(abs(truth - estimate["accuracy"]) for truth, estimate in pairs),
-        fmean(abs(run["target"]["accuracy"] - run["validation"]["accuracy"]) for run in runs),
-        fmean(estimate["high"] - estimate["low"] for estimate in estimates),
+        fmean(row["truth"] for row in rows),
+        fmean(row["accuracy"] for row in rows),
+        fmean(abs(row["accuracy"] - row["truth"]) for row in rows),
+        fmean(row["high"] - row["low"] for row in rows),
+        max(row["low"] - row["truth"] for row in rows),
     )
-    covered = sum(estimate["low"] <= truth <= estimate["high"] for truth, estimate in pairs)
-    return *(f"{100 * share:.1f}" for share in shares), f"{covered} of {len(runs)}"
+    covered = f"{sum(row['covers'] for row in rows)} of {len(rows)}"
+    unknown = sum(estimate.verdict_on(row) == "unknown" for row in rows)
+    return [*(f"{100 * share:.1f}" for share in shares), covered, str(unknown)]
 
 
-def main():
-    tasks = defaultdict(list)
-    for folder in sys.argv[1:]:
-        run = json.loads(Path(folder, "metrics.json").read_text())
-        sources, target = (list(run[role]["domains"]) for role in ("validation", "target"))
-        tasks[f"{sources[0] if len(sources) == 1 else 'the rest'} to {target[0]}"].append(run)
-    tasks["all"] = [run for runs in tasks.values() for run in runs]
-    header = ("task", "truth", "estimate", "error", "error of validation", "width", "covered")
-    print_table(header, *((name, *summary(runs)) for name, runs in tasks.items()))
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="+", metavar="RECIPE:DATA")
+    parser.add_argument("--seeds", default="0,1,2")
+    options, runs = parser.parse_args(), []
+    for recipe, data in (own.split(":", 1) for own in options.sets):
+        for case in cases(recipe, Path(data), options.seeds):
+            draft, own = draft_of(case, fit_lda(case.arrays, LdaConfig()))
+            arguments = own["signals"], draft.card, min(len(case.truths), 2000)
+            runs.append(Found(recipe, case.task, case.accuracy(draft.head) / 100, arguments))
+    without = {t: constants([r for r in runs if r.task != t]) for t in {r.task for r in runs}}
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.direction].append(run.under(*without[run.task]))
+    for run, name in itertools.product(runs, ("left out", "as shipped")):
+        shipped = estimate._HALF_WIDTH, estimate._HALF_WIDTH_AFAR
+        chosen = without[run.task] if name == "left out" else shipped
+        groups[f"{run.recipe}, {name}"].append(run.under(*chosen))
+    header = ("", "truth", "estimate", "error", "width", "low over truth", "covered", "unknown")
+    print_table(header, *((name, *summary(rows)) for name, rows in groups.items()))
+    print(f"Fitted on all: {constants(runs)}. With a task left out: {sorted({*without.values()})}.")
 
 
 if __name__ == "__main__":

@@ -11,10 +11,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from cached import BACKBONE
 from PIL import Image
 from scale import Bench, print_table
 
+from afield._auto.candidates import PHOTO_BACKBONE
 from afield._data.decode import digest_of
 from afield._features.cache import FeatureCache
 from afield._features.extractor import Picture
@@ -28,7 +28,7 @@ VIEWED = "08"  # a run makes views of the images with the lowest digests
 
 
 def prepare(out: Path) -> None:
-    backbone = load_backbone(ModelConfig(backbone=BACKBONE["model.backbone"]))
+    backbone = load_backbone(ModelConfig(backbone=PHOTO_BACKBONE))
     cache, random = FeatureCache(backbone, choose_hardware(), writes=True), np.random.default_rng(0)
     means, place = np.split(random.normal(size=(CLASSES + 1, 384)), [CLASSES])
     rows = []
@@ -39,7 +39,7 @@ def prepare(out: Path) -> None:
         digest = digest_of(str(file))
         for view in (None, 0) if digest < VIEWED else (None,):
             row = means[n % CLASSES] + 2 * random.normal(size=384) + (n < TARGET) * place[0] / 2
-            cache.write(Picture(str(file), digest, view).key, row.astype(np.float32).tobytes())
+            cache.write({Picture(str(file), digest, view).key: row.astype(np.float32).tobytes()}, 0)
         rows.append(f"{file.relative_to(out)},c{n % CLASSES}\n")
     for size in SIZES:
         (out / f"{size}.csv").write_text("".join(["path,label\n", *rows[TARGET:][:size]]))

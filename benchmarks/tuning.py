@@ -8,10 +8,10 @@ import contextlib
 import itertools
 from collections import Counter
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from unittest import mock
 
-from cached import Case, cases
+from cached import Case, cases, over_seeds
 from scale import print_table
 
 from afield._heads import lda, place, self_labelling
@@ -30,12 +30,6 @@ PARTS = {
     "the target ignored": ({"rounds": 0}, {}),
     "neither views nor the target": ({"rounds": 0}, {"views": None}),
 }
-
-
-def over_seeds(scores: list[float], of: list[Case]) -> str:
-    seeds = {case.seed for case in of}
-    means = [fmean(s for s, c in zip(scores, of, strict=True) if c.seed == n) for n in seeds]
-    return f"{fmean(means):.1f}" + (f" ± {stdev(means):.1f}" if len(means) > 1 else "")
 
 
 def parts(every: list[Case]) -> None:

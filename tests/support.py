@@ -72,6 +72,40 @@ def hugging_face(kind, folder):
     return folder
 
 
+def image_text_model(folder):
+    """A tiny SigLIP with random weights, and a tokenizer that knows the classes' names."""
+    import tokenizers
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes["intermediate_size"] = 16
+    words = ["<pad>", "<unk>", *CLASSES, "a", "photo", "of", "lines"]
+    text = {"vocab_size": len(words), "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 0}
+    config = transformers.SiglipConfig(
+        text_config=sizes | text, vision_config=sizes | {"image_size": SIDE, "patch_size": 4}
+    )
+    torch.manual_seed(0)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    reader = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "<unk>")
+    )
+    reader.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=reader, pad_token="<pad>")
+    tokenizer.save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"size": SIDE}))
+    return folder
+
+
+def write_flat(folder, domain="night", count=90, classes=CLASSES):
+    """Unlabelled images. Returns the class of each, by its path."""
+    Path(folder).mkdir(parents=True)
+    truths = {str(Path(folder, f"{n:03}.png")): classes[n % len(classes)] for n in range(count)}
+    for seed, (path, label) in enumerate(truths.items()):
+        picture(label, domain, seed).save(path)
+    return truths
+
+
 def quick_train(sources, out, **options):
     import afield
 

@@ -36,6 +36,7 @@ def backbone(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _small_default_backbone(backbone, monkeypatch):
     monkeypatch.setattr(candidates, "PHOTO_BACKBONE", backbone)
+    monkeypatch.setattr(candidates, "TEXT_BACKBONE", "/absent")
 
 
 @pytest.fixture(scope="module")
@@ -89,9 +90,10 @@ def test_the_plan_is_recorded_repeats_and_ignores_target_labels(photos, backbone
     ("scores", "method", "frozen"),
     [
         ((0.995,), "lda", True),
-        ((0.8, 0.805, 0.7, 0.7), "lda", True),
-        ((0.8, 0.9, 0.905, 0.7), "probe", True),
-        ((0.8, 0.7, 0.85, 0.9), "mixstyle", False),
+        ((0.8, 0.805, 0.7, 0.7, 0.7), "lda", True),
+        ((0.8, 0.9, 0.905, 0.7, 0.7), "probe", True),
+        ((0.8, 0.7, 0.85, 0.9, 0.7), "mixstyle", False),
+        ((0.8, 0.7, 0.7, 0.7, 0.9), "erm", False),
     ],
 )
 def test_a_costlier_plan_needs_a_clear_gain(photos, tmp_path, scripted, scores, method, frozen):
@@ -99,6 +101,7 @@ def test_a_costlier_plan_needs_a_clear_gain(photos, tmp_path, scripted, scores, 
     config = planned(afield.train(photos, out=tmp_path / "run", steps=3))
     assert (config["train"]["method"], config["model"]["freeze"]) == (method, frozen)
     assert len(tried) == len(scores)
+    assert config["augment"]["flip"] == (method != "erm")  # the last rival mirrors nothing
     assert (config["train"]["average"] == "ema") != frozen
 
 

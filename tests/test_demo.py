@@ -4,14 +4,14 @@ import pytest
 
 
 @pytest.mark.report
-def test_the_demo_shows_a_gain_on_the_unseen_domain(tmp_path, cli, no_downloads):
+def test_the_demo_shows_what_a_few_labels_gain(tmp_path, cli, no_downloads):
     result = cli("demo", tmp_path / "demo")
     assert result.status == 0
-    unseen = {m: float(s) for m, s in re.findall(r"^(\w+) .* ([\d.]+)%$", result.out, re.MULTILINE)}
-    assert unseen["mixstyle"] > unseen["erm"] > 20
+    before, after = map(float, re.findall(r" target labels +([\d.]+)%$", result.out, re.MULTILINE))
+    assert after > max(before, 80)
     assert (tmp_path / "demo/demo.png").read_bytes().startswith(b"\x89PNG")
-    assert result.out.rstrip().endswith(str(tmp_path / "demo/mixstyle/report.html"))
-    assert (tmp_path / "demo/mixstyle/report.html").is_file()
+    assert result.out.rstrip().endswith(str(tmp_path / "demo/adapted/report.html"))
+    assert (tmp_path / "demo/adapted/report.html").is_file()
 
 
 def test_the_demo_overwrites_nothing(tmp_path, cli):

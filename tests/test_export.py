@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from PIL import Image
 
 import afield
-from afield import _export
-from support import CLASSES, quick_train, write_domain
+from afield._export import api as _export
+from afield._runtime.exported import ExportedModel
+from support import CLASSES, hugging_face, quick_train, write_domain
 
 
 @pytest.mark.parametrize(
@@ -17,7 +19,7 @@ from support import CLASSES, quick_train, write_domain
     [
         {"open_set": True, "steps": 60},
         {"method": "prototypes"},
-        {"method": "lda", "open_set": True, "settings": {"open_set.reject": 0.5}},
+        {"method": "lda", "open_set": True, "settings": {"open_set.reject": 0.8}},
     ],
     ids=["threshold", "unknown output", "adapted"],
 )
@@ -66,3 +68,19 @@ def test_a_file_that_answers_differently_is_not_written(trained, tmp_path, monke
 def test_only_an_onnx_file_is_overwritten(trained):
     with pytest.raises(afield.UserError, match=r"ending in \.onnx"):
         afield.export(trained, out=trained / "model.json")
+
+
+def test_int8_is_checked_on_the_runs_own_images(domains, trained, tmp_path, capsys, monkeypatch):
+    torch.manual_seed(0)
+    backbone = hugging_face("dinov2", tmp_path / "backbone")
+    run = quick_train(domains / "day", tmp_path / "run", method="lda", backbone=backbone)
+    file = afield.export(run, int8=True)
+    assert "of 30 of the run's images" in capsys.readouterr().err
+    assert b"MatMulInteger" in file.read_bytes()
+    found = list(ExportedModel(file).stream(sorted(map(str, domains.glob("day/*/*.png")))))
+    expected = afield.load(run).predict(domains / "day")
+    assert sum(a.label == b.label for a, b in zip(found, expected, strict=True)) >= 29
+    monkeypatch.setattr("afield._export.int8._LEAST_AGREEMENT", 1.1)
+    with pytest.raises(afield.RunError, match="nothing was written"):
+        afield.export(run, out=tmp_path / "other.onnx", int8=True)
+    assert not (tmp_path / "other.onnx").exists()

@@ -5,30 +5,34 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from afield._auto.plan import plan
-from afield._config import Config, as_tables, read_recipe, resolve
+from afield._config import Config, as_tables, merged, read_recipe, resolve
 from afield._console import log
 from afield._data.dataset import Dataset, load_dataset
+from afield._data.forms import form_notes, forms_of, other_range, value_range_of
+from afield._data.groups import Sets
+from afield._data.in_memory import Data, as_paths
 from afield._data.roles import Roles
-from afield._data.splits import make_dataset
+from afield._data.splits import make_dataset, near_copies_in
 from afield._data.survey import Survey, check_unchanged, digest_all
 from afield._engine import run_folder
 from afield._engine.ranks import launched
 from afield._engine.workbench import Workbench
 from afield._errors import UserError, first_few
+from afield._files import write_atomically
 from afield._launch import check_can_launch, launch
 from afield._methods.base import Method
 from afield._methods.table import TABLE, is_auto, known_methods, needs_of, uses_target
 from afield._model.hardware import choose_hardware
 from afield._report.page import report as _write_report
+from afield._report.summary import summary_of
 from afield._session import Session, environment
 
 StrPath = str | os.PathLike[str]
-Paths = StrPath | Sequence[StrPath]
 OneMethod = str | type[Method]
 
 
@@ -43,27 +47,38 @@ class Run:
         """The content of metrics.json."""
         return run_folder.read_metrics(self.path)
 
+    def _repr_html_(self) -> str:
+        """What Jupyter shows."""
+        return summary_of(self.path)
+
     def __fspath__(self) -> str:
         return str(self.path)
 
 
 def train(
-    sources: Paths | None = None,
+    sources: Data = None,
     *,
     out: StrPath,
-    target: Paths | None = None,
-    unlabeled: Paths | None = None,
-    test: Paths | None = None,
+    target: Data = None,
+    unlabeled: Data = None,
+    test: Data = None,
+    validation: Data = None,
+    group: str | None = None,
     root: StrPath | None = None,
     layout: str | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
     method: OneMethod | Sequence[OneMethod] | None = None,
     backbone: StrPath | None = None,
     pretrained: bool | None = None,
     freeze: bool | None = None,
     open_set: bool | None = None,
     classes: str | Sequence[str] | None = None,
+    describe: Mapping[str, str] | None = None,
     labels_per_class: int | None = None,
     task: str | None = None,
+    max_error: float | None = None,
+    recall: Mapping[str, float] | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
     image_size: int | str | tuple[int, int] | None = None,
@@ -81,23 +96,38 @@ def train(
     Each argument is the `afield train` option of that name, and `None` leaves it to the recipe
     or the default. `settings` is `--set`, as {"section.key": value}. `method` may also be a
     `Method` subclass, or a list of names and subclasses. Raises `UserError` on bad input.
+
+    In place of a path, images may be a DataFrame, arrays or PIL images, or (images, labels).
     """
     listed = [] if method is None else [method] if isinstance(method, str | type) else list(method)
     known = known_methods(entry for entry in listed if not isinstance(entry, str))
+    folder, start = Path(out), os.fspath(root) if root else None
+    run_folder.check_free(folder)
+
+    def paths(data: Data, name: str) -> list[str] | None:
+        return as_paths(data, folder / run_folder.INPUTS, name, start) or None
+
     options = {
-        "data.sources": _paths(sources),
-        "data.target": _paths(target),
-        "data.unlabeled": _paths(unlabeled),
-        "data.test": _paths(test),
-        "data.root": root and os.fspath(root),
+        "data.sources": paths(sources, "source"),
+        "data.target": paths(target, "target"),
+        "data.unlabeled": paths(unlabeled, "unlabeled"),
+        "data.test": paths(test, "test"),
+        "data.validation_sets": paths(validation, "validation"),
+        "data.group": group,
+        "data.image_column": image_column,
+        "data.label_column": label_column,
+        "data.root": start,
         "data.layout": layout,
         "data.classes": classes.split(",") if isinstance(classes, str) else classes,
         "data.labels_per_class": labels_per_class,
+        "names.describe": describe and dict(describe),
         "model.backbone": backbone and os.fspath(backbone),
         "model.pretrained": pretrained,
         "model.freeze": freeze,
         "model.image_size": image_size,
         "open_set.enabled": open_set,
+        "review.max_error": max_error,
+        "review.recall": recall and dict(recall),
         "optimizer.lr": lr,
         "train.method": (
             "+".join(m if isinstance(m, str) else m.__name__.lower() for m in listed) or None
@@ -116,15 +146,22 @@ def train(
         **{name: value for name, value in options.items() if value is not None},
     }
     config = resolve(os.fspath(recipe) if recipe else None, as_tables(given), known)
-    folder = Path(out)
-    run_folder.check_free(folder)
     roles = config.read_roles()
+    run_folder.check_apart(folder, roles.layouts, roles.paths())
+    config = _with_value_range(config, roles)
     config.task.check(roles, needs_of(config.methods), config.open_set.enabled)
     config.check_needs(roles)
     if _needs_launch(config):
         if is_auto(config.train.method):
             with environment(config) as workbench:
-                config = _planned(config, roles, digest_all(roles.paths()), workbench)
+                survey = digest_all(roles.paths())
+                config = _planned(
+                    config,
+                    roles,
+                    survey,
+                    near_copies_in(roles, survey.digests, config.data),
+                    workbench,
+                )
         with tempfile.TemporaryDirectory() as scratch:
             (file := Path(scratch, run_folder.CONFIG)).write_text(
                 config.to_toml(), encoding="utf-8"
@@ -135,9 +172,14 @@ def train(
     return Run(folder)
 
 
-def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
-    """Finish an interrupted run. Pass any `Method` subclasses of yours that it used."""
-    folder = Path(run)
+def resume(
+    run: StrPath, *, methods: Sequence[type[Method]] = (), root: StrPath | None = None
+) -> Run:
+    """Finish an interrupted run. Pass any `Method` subclasses of yours that it used.
+
+    `root` is where the run's images are, if they moved.
+    """
+    folder, start = Path(run), os.path.abspath(root) if root else None
     if (folder / run_folder.METRICS).is_file():
         log.info(f"The run in {folder} has already finished.")
         _add_missing_report(folder)
@@ -148,7 +190,8 @@ def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
         )
     config = resolve(str(folder / run_folder.CONFIG), {}, known_methods(methods))
     if _needs_launch(config):
-        launch(config.train.devices, ["resume", os.path.abspath(folder)], folder)
+        moved = [f"--root={start}"] if start else []
+        launch(config.train.devices, ["resume", os.path.abspath(folder), *moved], folder)
         return Run(folder)
     with environment(config) as workbench, contextlib.ExitStack() as held:
         ranks = workbench.ranks
@@ -158,8 +201,10 @@ def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
                 f" {ranks.count}."
             )
         ranks.on_first(lambda: held.enter_context(run_folder.locked(folder)))
-        dataset = load_dataset(folder / run_folder.IMAGES)
+        dataset = load_dataset(folder / run_folder.IMAGES, start)
         check_unchanged(dataset)
+        if start:  # so that later commands need not be told again
+            ranks.on_first(lambda: write_atomically(folder / run_folder.IMAGES, dataset.to_json()))
         session = Session(config, workbench)
         files = {item.digest: item.path for item in dataset.items()}
         for digest, reason in session.admit(files).items():
@@ -172,11 +217,16 @@ def resume(run: StrPath, *, methods: Sequence[type[Method]] = ()) -> Run:
     return Run(folder)
 
 
+def write_report(folder: Path) -> None:
+    _write_report(folder)
+
+
 def _add_missing_report(folder: Path) -> None:
     """A run can be killed after its scores are written and before its report is."""
     config = folder / run_folder.CONFIG
-    wanted = config.is_file() and read_recipe(str(config)).get("train", {}).get("report")
-    if wanted and not (folder / run_folder.REPORT).exists():
+    if (folder / run_folder.REPORT).exists() or not config.is_file():
+        return
+    if "adapted" in Run(folder).metrics or read_recipe(str(config)).get("train", {}).get("report"):
         _write_report(folder)
 
 
@@ -186,13 +236,14 @@ def _start(folder: Path, config: Config, roles: Roles) -> None:
         for path, layout in roles.layouts.items():
             log.info(f"{path}: {layout}.")
         survey = digest_all(roles.paths())
+        near = near_copies_in(roles, survey.digests, config.data)
         if is_auto(config.train.method):
-            config = _planned(config, roles, survey, workbench)
+            config = _planned(config, roles, survey, near, workbench)
         session = Session(config, workbench)
         survey = survey.narrowed(session.admit)
         for path, reason in survey.unreadable.items():
             log.warning(f"Skipping {path}: {reason}.")
-        dataset = make_dataset(roles, *survey, config.data, config.train.seed)
+        dataset = make_dataset(roles, *survey, config.data, config.train.seed, near)
         _check_dataset(config, dataset)
         _announce(session.config, dataset, str(workbench.hardware.device))
         parts = session.build(dataset)
@@ -204,13 +255,21 @@ def _start(folder: Path, config: Config, roles: Roles) -> None:
             ranks.on_first(lambda: _write_report(folder))
 
 
-def _planned(config: Config, roles: Roles, survey: Survey, workbench: Workbench) -> Config:
-    return plan(config, make_dataset(roles, *survey, config.data, config.train.seed), workbench)
+def _planned(config: Config, roles: Roles, survey: Survey, near: Sets, bench: Workbench) -> Config:
+    return plan(config, make_dataset(roles, *survey, config.data, config.train.seed, near), bench)
 
 
-def _paths(given: Paths | None) -> list[str] | None:
-    paths = [given] if isinstance(given, str | os.PathLike) else given or []
-    return [os.path.expanduser(path) for path in paths] or None
+def _with_value_range(config: Config, roles: Roles) -> Config:
+    """The sources set one scale for all 16-bit and float images. `roles` gains notes on them."""
+    forms, model = forms_of([record.path for record in roles.sources]), config.model
+    is_square = not model.image_size or model.image_size[0] == model.image_size[1]
+    roles.notes += form_notes(forms, is_stretched=is_square and not model.pad)
+    if not (span := model.value_range or value_range_of(forms)):
+        return config
+    for place, records in (("the target", roles.target), ("the test", roles.test)):
+        roles.notes += other_range(forms_of([record.path for record in records]), span, place)
+    given = merged(config.given, {"model": {"value_range": span}})
+    return replace(config.changed("model", value_range=span), given=given)
 
 
 def _needs_launch(config: Config) -> bool:
@@ -237,6 +296,7 @@ def _needs_launch(config: Config) -> bool:
 
 def _check_dataset(config: Config, dataset: Dataset) -> None:
     needs = needs_of(config.methods)
+    config.review.for_classes(dataset.classes)
     if needs.unlabeled and not (dataset.unlabeled or dataset.target):
         raise UserError(
             "No image is left without a label. Lower --labels-per-class, or add --unlabeled or"
@@ -247,7 +307,7 @@ def _check_dataset(config: Config, dataset: Dataset) -> None:
             "SWAD follows the loss on validation images, and there are none. Give five images or"
             " more of a class, raise data.validation, or set train.average=ema."
         )
-    if config.open_set.enabled and not needs.unknown_output and not dataset.validation:
+    if config.open_set.enabled and not config.has_unknown_output and not dataset.validation:
         raise UserError(
             "--open-set sets its threshold on validation images, and there are none. "
             "Give five images or more of a class, or raise data.validation."
@@ -256,7 +316,8 @@ def _check_dataset(config: Config, dataset: Dataset) -> None:
 
 def _announce(config: Config, dataset: Dataset, device: str) -> None:
     sizes = Counter(item.domain for item in (*dataset.train, *dataset.validation))
-    log.info(f"Sources: {first_few((f'{name} ({size:,})' for name, size in sizes.items()), 8)}.")
+    named = first_few((f"{name} ({size:,})" for name, size in sizes.items()), 8)
+    log.info(f"Sources: {named or 'none'}.")
     kind = config.task.labels_are
     log.info(f"{len(dataset.classes):,} {kind}: {first_few(dataset.classes, 12)}.")
     uses = ("train", "validation", "target", "unlabeled", "test", "gallery")
@@ -273,6 +334,15 @@ def _announce(config: Config, dataset: Dataset, device: str) -> None:
         f"Fitting {train.method} on {config.model.backbone} at {height} x {width}, "
         f"{steps}on {device} in {train.precision}."
     )
+    if (
+        config.trains
+        and config.augment.flip
+        and not (config.model.freeze or config.model.last_blocks)
+    ):
+        log.info(
+            "Training images are cropped and mirrored at random. Where a mirror changes the class,"
+            " pass --set augment.flip=false."
+        )
     if not config.trains and train.steps > 1:
         log.info(f"{train.method} is fitted in one go, so the steps do not change it.")
     if not config.trains and (config.model.neck or config.model.head or not config.model.freeze):

@@ -15,6 +15,7 @@ from afield._console import log
 from afield._data.augment import AugmentConfig
 from afield._data.records import spelled_out
 from afield._data.roles import DataConfig, Roles
+from afield._engine.names import NamesConfig
 from afield._engine.settings import AutoConfig, OptimizerConfig, TrainConfig
 from afield._errors import UserError, suggest
 from afield._files import check_format, read_text
@@ -33,6 +34,7 @@ Tables = dict[str, dict[str, Any]]
 _SECTIONS: dict[str, type[Section]] = {
     "data": DataConfig,
     "model": ModelConfig,
+    "names": NamesConfig,
     "augment": AugmentConfig,
     "train": TrainConfig,
     "optimizer": OptimizerConfig,
@@ -49,8 +51,11 @@ OLD_HEAD_DEFAULTS = {
     "optimizer.head_lr_factor": 10.0,
     "lda.shrinkage": 1.0,
 }
+# A run records every setting, so one that lacks these was made without them.
+_BEFORE_THEY_EXISTED: Tables = {"data": {"near_copies": False}, "review": {"modest": False}}
 _PATHS = (
-    *(("data", key) for key in ("sources", "target", "unlabeled", "test", "root")),
+    *(("data", key) for key in ("sources", "target", "unlabeled", "test", "validation_sets")),
+    ("data", "root"),
     ("model", "weights"),
 )
 
@@ -59,6 +64,7 @@ _PATHS = (
 class Config:
     data: DataConfig
     model: ModelConfig
+    names: NamesConfig
     augment: AugmentConfig
     train: TrainConfig
     optimizer: OptimizerConfig
@@ -91,15 +97,30 @@ class Config:
         has_layers = not self.model.freeze or self.model.neck or self.model.head
         return not self.heads or bool(has_layers and self.train.steps)
 
+    @property
+    def by_names_alone(self) -> bool:
+        return any(head.names == "alone" for head in self.heads.values())
+
+    @property
+    def has_unknown_output(self) -> bool:
+        by_names = self.by_names_alone and self.open_set.enabled
+        return by_names or needs_of(self.methods).unknown_output
+
     def read_roles(self) -> Roles:
         return self.task.read_roles(self.data)
 
     def check_needs(self, roles: Roles) -> None:
+        self.names.check(roles.named or {str(record.label) for record in roles.sources})
+        if not (roles.sources or self.by_names_alone or is_auto(self.train.method)):
+            raise UserError(
+                f"{self.train.method} learns from labelled images, and no source is named. Name"
+                " one, or leave out --method to make a model from the class names alone."
+            )
         check_needs(
             self.methods,
             target=bool(roles.target),
             unlabeled=bool(roles.unlabeled or self.data.labels_per_class),
-            domains=len({record.domain for record in roles.sources}),
+            domains=len({r.domain for r in roles.sources if r.split != "validation"}) or 1,
             frozen=self.model.freeze,
         )
 
@@ -120,7 +141,7 @@ def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
     chosen = _keys(stated)
     if "reasons" in stated.get("auto", {}):  # a run's record, which holds defaults too
         chosen = set(_validated("auto", stated["auto"], AutoConfig).model_dump()["chosen"])
-        stated = _fit_for_reuse(stated, chosen, options, known)
+        stated = _fit_for_reuse(merged(_BEFORE_THEY_EXISTED, stated), chosen, options, known)
     config = assemble(merged(stated, options), known)
     config = config.changed("auto", chosen=sorted(chosen | _keys(options)))
     _check_storable(config)
@@ -272,6 +293,11 @@ def read_recipe(recipe: str) -> Tables:
     if not content:
         raise UserError(f"{path} holds no settings. Check that it was saved.")
     check_format(path, content.pop("format", 1), FORMAT)
+    if "adapt" in content and "train" not in content:
+        raise UserError(
+            f"{path} is of a run that afield adapt wrote, which can be neither resumed nor trained"
+            " again. Run afield adapt with another --out."
+        )
     for key, value in content.items():
         if not isinstance(value, dict):
             homes = [name for name, section in _SECTIONS.items() if key in section.model_fields]

@@ -29,10 +29,10 @@ def printable(text: str) -> str:
 
 def command(*words: object) -> str:
     """An afield command on one line, which a shell reads back as these words."""
-    return " ".join(["afield", *(_quoted(str(word)) for word in words)])
+    return " ".join(["afield", *(quoted(str(word)) for word in words)])
 
 
-def _quoted(word: str) -> str:
+def quoted(word: str) -> str:
     if sys.platform == "win32":
         return word if re.fullmatch(r"[\w.:/\\=+-]+", word) else f'"{printable(word)}"'
     if not _UNPRINTABLE.search(word):

@@ -10,11 +10,17 @@ from typing import IO, Any
 from afield._errors import RunError, UserError
 
 
-def read_text(path: Path, most_bytes: int) -> str:
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("AFIELD_CACHE") or Path(base) / "afield")
+
+
+def read_text(path: Path, most_bytes: int, newline: str | None = None) -> str:
     try:
         if path.stat().st_size > most_bytes:
             raise UserError(f"{path} is larger than the limit of {most_bytes >> 20:,} MB.")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig", newline=newline) as file:
+            return file.read()
     except UnicodeDecodeError as error:
         raise UserError(
             f"{path} is not UTF-8 text (see byte {error.start}). Save it again as UTF-8."

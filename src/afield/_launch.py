@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from afield._console import command
 from afield._data.parallel import cores
 from afield._engine import interrupts, run_folder
 from afield._errors import MESSAGE_FILE, RunError, UserError
@@ -30,7 +31,7 @@ def launch(processes: int, arguments: list[str], folder: Path) -> None:
             **os.environ,
             MESSAGE_FILE: str(message),
         }
-        command = [
+        words = [
             sys.executable,
             "-m",
             "afield._torchrun",
@@ -38,7 +39,7 @@ def launch(processes: int, arguments: list[str], folder: Path) -> None:
             str(processes),
             *arguments,
         ]
-        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as job:
+        with subprocess.Popen(words, env=environment, stdout=subprocess.DEVNULL) as job:
             while job.poll() is None and not stop.wait(0.2):
                 pass
             if stop.is_set():

@@ -15,11 +15,12 @@ from afield._data.store import PixelStore, Store
 from afield._engine import run_folder
 from afield._engine.feature_store import FeatureStore
 from afield._engine.fit_head import fit_head
+from afield._engine.names import Named, read_names, why_no_names
 from afield._engine.randomness import own_generators, seed_torch
 from afield._engine.ranks import joining
 from afield._engine.scorer import Scorer, label_indices
 from afield._engine.workbench import Workbench
-from afield._errors import RunError
+from afield._errors import RunError, UserError
 from afield._features.extractor import Extractor
 from afield._files import write_json
 from afield._heads.base import Head
@@ -56,6 +57,7 @@ class Parts(NamedTuple):
     dataset: Dataset
     scorer: Scorer
     training: Training | None
+    named: Named | None = None
 
 
 class Session:
@@ -81,7 +83,12 @@ class Session:
             or self._activations
             or PixelStore(size, config.data.memory_gb, config.model.pad, config.model.value_range)
         )
-        self._thumbnails = thumbnails_for(config)
+        self._thumbnails, self._workbench = thumbnails_for(config), workbench
+        self._no_names: str | None = f"{config.train.method} makes no use of them"
+        if any(head.names != "unused" for head in config.heads.values()):
+            self._no_names = why_no_names(config.names, config.model, self._backbone)
+        if self._no_names and config.by_names_alone:
+            raise UserError(f"The class names cannot make a model, because {self._no_names}.")
 
     def admit(self, files: Mapping[str, str]) -> dict[str, str]:
         """Decode these images or get their features. Returns why each unreadable one is so."""
@@ -90,7 +97,7 @@ class Session:
         )
 
     def build(self, dataset: Dataset) -> Parts:
-        config, unknown = self.config, self._needs.unknown_output
+        config, unknown = self.config, self.config.has_unknown_output
         seed_torch(self._hardware.device, config.train.seed, "network")
         architecture = Architecture(
             backbone=self._backbone.spec,
@@ -105,13 +112,28 @@ class Session:
         network = self._hardware.place(Network(self._backbone, architecture))
         scorer = Scorer(network, self._store, self._hardware, self._ranks)
         training = Training(config, scorer, dataset, self._sites) if config.trains else None
-        return Parts(dataset, scorer, training)
+        return Parts(dataset, scorer, training, self._named(dataset.classes))
+
+    def _named(self, classes: list[str]) -> Named | None:
+        if self._no_names:
+            return None
+        config = self.config
+        strangers = config.by_names_alone and config.open_set.enabled
+        try:
+            return read_names(config.names, classes, config.model, self._workbench, strangers)
+        except UserError as error:
+            if config.by_names_alone or config.names.describe:
+                raise
+            log.warning(f"The class names are not used. {error}")
+            return None
 
     def run(self, folder: Path, parts: Parts) -> None:
         """Fit the model, then save and score it."""
         config, dataset = self.config, parts.dataset
         metrics: dict[str, Any] = {"format": run_folder.METRICS_FORMAT}
         metrics["method"] = config.train.method
+        if self._no_names and config.names.describe:
+            log.warning(f"The descriptions of the classes are not used, because {self._no_names}.")
         if head := self._fit(folder, parts, draw=True):
             metrics["head"] = {"notes": head.notes, "target_shares": head.target_shares}
             for note in head.notes:
@@ -139,5 +161,5 @@ class Session:
                 Extractor(self._backbone, self._hardware, cache=None), self._ranks
             )
             settings = self.config.method_settings[name]
-            return fit_head(method, settings, parts.scorer, store, parts.dataset)
+            return fit_head(method, settings, parts.scorer, store, parts.dataset, parts.named)
         return None

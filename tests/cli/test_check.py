@@ -52,6 +52,9 @@ def test_json_has_every_finding(cli, untidy):
             f"Images with a copy under another class (1): {at('day/across/000.png')[0]}.",
         ],
         "command": "afield train 'my data' --out runs/first",
+        "near_copies": [],
+        "splits": {},
+        "groups": 0,
     }
 
 

@@ -1,10 +1,13 @@
 """Whatever the readers are given, they answer with records or with a message."""
 
 import contextlib
+import csv
+import json
 import os
 import tempfile
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,6 +15,7 @@ from hypothesis import strategies as st
 from afield import UserError
 from afield._data.check import check_data
 from afield._data.reading import read_path, unify_classes
+from afield._data.records import Columns
 from afield._data.roles import DataConfig, read_roles
 
 IMAGES = ["1.png", "a/1.png", "a/2.png", "b/1.png"]
@@ -85,3 +89,53 @@ def test_any_tree(folders, links, layout):
             roles = read_roles(DataConfig(sources=[root], test=held, layout=layout))
             tested = {os.path.realpath(record.path) for record in roles.test}
             assert tested.isdisjoint(os.path.realpath(record.path) for record in roles.sources)
+
+
+KEYS = st.sampled_from(
+    [
+        *("path", "image", "id", "label", "class", "split", "patient", "1.png", "data", "images"),
+        *("annotations", "categories", "result", "value", "choices", "bytes", "name"),
+    ]
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | PATHS | CELLS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
+    max_leaves=12,
+)
+HEADS = st.lists(KEYS, min_size=1, max_size=4, unique=True)
+
+
+def read_or_refuse(file):
+    with or_a_message(naming=file.name):
+        reading = read_path(str(file), columns=Columns(group="patient"))
+        unify_classes([reading])
+        assert any(os.path.isfile(record.path) for record in reading.records)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(VALUES | st.lists(st.dictionaries(KEYS, VALUES, max_size=3), max_size=3), max_size=2)
+)
+def test_any_json(folder, documents):
+    (folder / "t.json").write_text("\n".join(map(json.dumps, documents)))
+    read_or_refuse(folder / "t.json")
+
+
+@settings(max_examples=200)
+@given(HEADS, st.lists(st.lists(PATHS | CELLS, min_size=4, max_size=4), max_size=4))
+def test_any_columns(folder, names, rows):
+    with (folder / "t.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([names, *(row[: len(names)] for row in rows)])
+    read_or_refuse(folder / "t.csv")
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(st.floats(0, 0.999), st.integers(0, 255)), max_size=3))
+def test_any_parquet(folder, changes):
+    columns = {"image": [{"bytes": b"\x89PNG", "path": "1.png"}] * 2, "label": [0, 1]}
+    pyarrow.parquet.write_table(pyarrow.table(columns), file := folder / "t.parquet")
+    content = bytearray(file.read_bytes())
+    for place, value in changes:
+        content[int(place * len(content))] = value
+    file.write_bytes(content)
+    read_or_refuse(file)

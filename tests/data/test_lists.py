@@ -164,7 +164,7 @@ def test_other_encodings_get_a_message(write, encoding, name):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.csv", "file,class\n1.png,a", "no 'path' column"),
+        ("t.csv", "width,class\n5,a", "no column that names images"),
         ("t.csv", "path,label,Label\n1.png,a,b", "line 1: two columns are named 'label'"),
         ("t.csv", "Title\npath,label\n1.png,a,b", "line 3: more cells"),
         ("t.csv", "path,label\n,a", "line 2: the path is empty"),

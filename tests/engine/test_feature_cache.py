@@ -1,10 +1,15 @@
+import contextlib
 import shutil
+import sqlite3
+import subprocess
+import sys
 
 import pytest
 
 import afield
-from afield._features.cache import cache_folder
+from afield._features.cache import cache_file
 from afield._features.embedder import Embedder
+from afield._features.shelf import Shelf
 from support import hugging_face, quick_train, weights
 
 
@@ -39,11 +44,11 @@ def test_predict_reads_what_train_computed_and_adds_nothing(
 ):
     backbone = kind if kind == "digits" else hugging_face(kind, tmp_path / "backbone")
     run = quick_train(domains / "day", tmp_path / "run", freeze=True, backbone=backbone)
-    entries = sorted(cache_folder().rglob("*"))
+    content = cache_file().read_bytes()
     images = [domains / "day", domains / "dusk/rings", domains / "day/rings"]
     from_cache = afield.load(run).predict(images)
     assert sum(embedded) == 30 + 10
-    assert sorted(cache_folder().rglob("*")) == entries
+    assert cache_file().read_bytes() == content
     monkeypatch.setenv("AFIELD_CACHE", str(tmp_path / "none"))
     computed = afield.load(run).predict(images)
     assert [row.label for row in computed] == [row.label for row in from_cache]
@@ -61,9 +66,50 @@ def test_views_are_cached_too(domains, tmp_path, embedded):
 
 def test_damaged_entries_are_rebuilt(domains, tmp_path, embedded):
     first = quick_train(domains / "day", tmp_path / "a", freeze=True)
-    empty, short, swapped, other, *_ = cache_folder().glob("features/*/*")
-    empty.write_bytes(b"")
-    short.write_bytes(short.read_bytes()[:-9])
-    shutil.copy(other, swapped)
+    with contextlib.closing(sqlite3.connect(cache_file())) as store, store:
+        for age, row in enumerate(
+            ("NULL", "substr(row, 9)", "(SELECT max(row) FROM rows) || 1"), 1
+        ):
+            store.execute(f"UPDATE rows SET row = {row} WHERE age = {age}")
     assert weights(quick_train(domains / "day", tmp_path / "b", freeze=True)) == weights(first)
     assert sum(embedded) == 33
+
+
+def test_a_damaged_file_is_started_again(domains, tmp_path, embedded):
+    first = quick_train(domains / "day", tmp_path / "a", freeze=True)
+    cache_file().write_bytes(b"no database" * 1000)
+    for name in "bc":
+        assert weights(quick_train(domains / "day", tmp_path / name, freeze=True)) == weights(first)
+    assert sum(embedded) == 60
+
+
+def test_a_run_does_without_a_cache_that_it_cannot_write(domains, tmp_path, monkeypatch):
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("AFIELD_CACHE", str(tmp_path / "a file/cache"))
+    assert quick_train(domains / "day", tmp_path / "run", method="lda").metrics["accuracy"] == 1
+
+
+def test_the_oldest_rows_make_room(tmp_path, monkeypatch):
+    monkeypatch.setenv("AFIELD_CACHE_GB", str(2**-10))
+    shelf = Shelf(file := tmp_path / "rows", writes=True)
+    for start in range(0, 3000, 50):
+        shelf.write({f"{n}": bytes(1000) for n in range(start, start + 50)})
+        assert file.stat().st_size <= 2**20
+    held = [n for n in range(3000) if shelf.read(f"{n}")]
+    assert len(held) > 600 and held == list(range(3000 - len(held), 3000))
+
+
+FILL = """
+import pathlib, sys
+from afield._features.shelf import Shelf
+shelf = Shelf(pathlib.Path(sys.argv[1]), writes=True)
+for n in range(200):
+    shelf.write({f"{sys.argv[2]} {n}": bytes([n]) * 999, f"both {n}": b"shared"})
+"""
+
+
+def test_processes_that_write_at_once_lose_nothing(tmp_path):
+    jobs = [subprocess.Popen([sys.executable, "-c", FILL, tmp_path / "rows", n]) for n in "abc"]
+    assert [job.wait(120) for job in jobs] == [0, 0, 0]
+    shelf = Shelf(tmp_path / "rows", writes=False)
+    assert all(shelf.read(f"{name} {n}") == bytes([n]) * 999 for name in "abc" for n in range(200))

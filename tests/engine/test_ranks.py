@@ -14,7 +14,7 @@ import pytest
 from afield._engine.history import read_history
 from support import quick_flags, weights
 
-LOOPBACK = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds a rank through /proc")
 
 
@@ -26,7 +26,9 @@ def arguments(domains, out):
 
 @contextlib.contextmanager
 def started(*command):
-    with subprocess.Popen([sys.executable, *command], env=LOOPBACK, stderr=subprocess.PIPE) as job:
+    with subprocess.Popen(
+        [sys.executable, *command], env=os.environ | LOOPBACK, stderr=subprocess.PIPE
+    ) as job:
         try:
             yield job
         finally:
@@ -84,3 +86,37 @@ def test_a_job_that_lost_a_rank_resumes_to_the_weights_of_two_nodes(domains, tmp
 
     assert cli("resume", out).status == 0
     assert weights(out) == weights(nodes)
+
+
+PREDICT_AND_ADAPT = """
+import sys
+from torch import distributed
+from afield import _api
+from afield._cli.main import run
+from afield._features.embedder import Embedder
+model, images, out = sys.argv[1:]
+seen, embed = [], Embedder.__call__
+Embedder.__call__ = lambda self, pixels: seen.append(len(pixels)) or embed(self, pixels)
+_api._write_report = lambda folder: None
+distributed.init_process_group("gloo")
+assert run(["predict", model, images, f"--out={out}.csv"]) == 0 and sum(seen) == 15, seen
+assert run(["adapt", model, f"--target={images}", f"--out={out}"]) == 0 and sum(seen) == 30, seen
+distributed.destroy_process_group()
+"""
+
+
+def test_predict_and_adapt_share_the_feature_pass(trained, domains, tmp_path, cli):
+    (script := tmp_path / "script.py").write_text(PREDICT_AND_ADAPT)
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    with started(*torchrun, script, trained, domains / "night", tmp_path / "new") as job:
+        errors = job.communicate(timeout=600)[1].decode()
+    assert job.returncode == 0, errors
+    alone, shared = (
+        cli("predict", trained, domains / "night").out,
+        (tmp_path / "new.csv").read_text(),
+    )
+    assert [row.split(",")[:2] for row in shared.splitlines()] == [
+        row.split(",")[:2] for row in alone.splitlines()
+    ]
+    assert (tmp_path / "new/metrics.json").is_file()

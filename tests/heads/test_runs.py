@@ -13,6 +13,7 @@ import afield
 from afield._data.views import CHANGES, changes_in, view_of
 from afield._engine import fit_head
 from afield._methods.table import known_methods, look_up
+from afield._predict.sources import expand
 from support import CLASSES, SIDE, picture, quick_train, weights, write_domain
 
 every_head = pytest.mark.parametrize("name", runs.HEADS)
@@ -86,7 +87,7 @@ def test_a_head_is_fitted_on_the_features_that_it_later_sees(
     run = train("lda", domains, tmp_path / "run", target=None, **options)
     assert (run.path / "log.jsonl").exists() == ("steps" in options)
     model = afield.load(run)
-    images = model._expand([domains / "day", domains / "dusk"], None)
+    images = expand([domains / "day", domains / "dusk"], None)
     seen = torch.stack([row for _, row in model._each(images, model._network.last_inputs)])
     assert (fitted[0]["source"][:, None] - seen).abs().amax(2).amin(1).max() < 1e-4
 
@@ -96,9 +97,10 @@ def test_the_model_holds_class_statistics_and_no_row_of_an_image(name, tmp_path)
     source = write_domain(tmp_path / "day")
     write_domain(source, ["slant"], count=1)
     picture("slant").save(source / "slant/saved again.bmp")
-    run = quick_train(source, tmp_path / "run", method=name, settings={"data.validation": 0})
+    plain = {"data.validation": 0, "lda.views": 0}
+    run = quick_train(source, tmp_path / "run", method=name, settings=plain)
     saved, model = load_file(run.path / "model.safetensors"), afield.load(run)
-    images = model._expand(source, None)
+    images = expand(source, None)
     rows = torch.stack([row for _, row in model._each(images, model._network.last_inputs)])
     assert saved["statistics.counts"].tolist() == [10, 10, 10, 2]
     torch.testing.assert_close(saved["statistics.means"][0], rows[:10].mean(0))

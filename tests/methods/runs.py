@@ -15,7 +15,7 @@ from afield._engine.objective import Objective
 from afield._methods.table import TABLE
 
 LOOP_METHODS = [name for name, entry in TABLE.items() if isinstance(entry.method, type)]
-HEADS = [name for name in TABLE if name not in LOOP_METHODS]
+HEADS = [name for name in TABLE if name not in (*LOOP_METHODS, "zeroshot")]
 SPECS = ["erm", *LOOP_METHODS, "fixmatch+mixstyle", "mixstyle+dann"]
 # Without these, a method would sit out a run of four steps.
 EAGER = {

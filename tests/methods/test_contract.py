@@ -205,6 +205,7 @@ def test_a_frozen_backbone_trains_or_is_refused(spec, root, tmp_path):
 @every_method
 def test_the_defaults_learn_a_tiny_shifted_task(spec, root, tmp_path):
     settings = {"model.neck": [32]} if needs(spec).batch_norm else {}
+    settings["data.near_copies"] = False  # these made-up patterns are all nearly alike
     options = {"eager": False, "settings": settings, "steps": 40}
     run, _ = runs.train(spec, root, tmp_path / "run", **options)
     images = sorted(root.glob("night/*/*.png"))

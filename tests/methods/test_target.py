@@ -125,9 +125,9 @@ def test_adabn_changes_the_statistics_and_nothing_else(domains, tmp_path):
             load(support.weights(runs.train(spec, domains, tmp_path / spec)[0]))
             for spec in ("mixstyle", "mixstyle+adabn")
         )
-    changed = {name.rpartition(".")[2] for name in plain if not plain[name].equal(adapted[name])}
-    # The class statistics describe the features, so they follow.
-    assert changed - {"num_batches_tracked", "means", "spread"} == {"running_mean", "running_var"}
+    layers = [name for name in plain if name.startswith(("backbone.", "neck.", "head."))]
+    changed = {name.rpartition(".")[2] for name in layers if not plain[name].equal(adapted[name])}
+    assert changed - {"num_batches_tracked"} == {"running_mean", "running_var"}
 
 
 @pytest.mark.parametrize(("freeze", "advice"), [(False, "a ResNet"), (True, "drop --freeze")])

@@ -39,6 +39,7 @@ def test_train_writes_every_part_and_leads_with_the_answer(run):
     page = text_of(run)
     assert f"{run.metrics['accuracy']:.1%}" in re.search("<h1>(.*?)</h1>", page)[1]
     assert re.findall("<h2>(.*?)</h2>", page) == [
+        "The answers on the target",
         *("Scores", "Why it erred", "Confusion", "Calibration", "The least sure target images"),
         *("The unknowns", "The images", "Feature map", "Training", "Inside dsn", "Repeat this run"),
     ]
@@ -75,7 +76,6 @@ def test_an_unlabelled_target_gets_an_estimate_and_images_to_label(domains, tmp_
         picture(CLASSES[n % 3], "night", n).save(flat / f"{n}.png")
     run = quick_train(domains / "day", tmp_path / "run", target=flat, steps=60)
     assert f"{run.metrics['estimate']['low']:.0%}" in text_of(run)
-    assert "to-label.csv" in text_of(run)
 
     _, *rows = csv.reader((run.path / "to-label.csv").read_text().splitlines())
     lines = [f"{path},{CLASSES[int(os.path.basename(path)[:-4]) % 3]}" for path, _ in rows]

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from afield._auto.facts import Facts
 from afield._config import Config, Tables, merged, read_recipe
+from afield._model import text
 from afield._model.architecture import ModelConfig
 
-PHOTO_BACKBONE = "facebook/dinov2-small"
+PHOTO_BACKBONE, TEXT_BACKBONE = "facebook/dinov2-small", text.TEXT_BACKBONE
 _TINY_UPSCALED = 112
 _MOST_PROBED_CLASSES = 100  # beyond which its cross-validation would outlast the rest of a run
 _LEAD_AT_HOME, _LEAD_OVER_ADAPTED = 0.06, 0.1
@@ -26,6 +27,9 @@ class Candidate:
 
 
 def candidates_for(facts: Facts) -> list[Candidate]:
+    if not facts.has_sources:
+        model = {} if facts.own_backbone else {"backbone": TEXT_BACKBONE}
+        return [Candidate("the class names alone", "zeroshot", {"model": model}, fit_seconds=5)]
     if not facts.keeps_head:
         if not facts.may_train:
             return [Candidate("a neck that embeds frozen features", "erm", {})]
@@ -39,6 +43,29 @@ def candidates_for(facts: Facts) -> list[Candidate]:
         return _trained(facts)
     frozen = _frozen(facts)
     return frozen if facts.open_set and facts.has_target else [*frozen, *_trained(facts)]
+
+
+def with_text(first: Candidate, others: list[Candidate]) -> list[Candidate]:
+    """The frozen heads on both backbones, and then each backbone alone, whose features are free."""
+    both = _on(f"{PHOTO_BACKBONE}+{TEXT_BACKBONE}", first)
+    if first.method != "lda":  # a trial cannot score unknown classes
+        return [both]
+    alone = [
+        replace(text_alone(first), title=f"the same on {TEXT_BACKBONE} alone"),
+        replace(first, title=f"the same on {PHOTO_BACKBONE} alone"),
+    ]
+    backbone = both.tables["model"]["backbone"]
+    return [both, *alone, *(own if own.most_steps else _on(backbone, own) for own in others)]
+
+
+def text_alone(candidate: Candidate) -> Candidate:
+    """With no altered views, which would each cost a pass of the larger backbone."""
+    views: Tables = {"lda": {"views": 0}} if candidate.method == "lda" else {}
+    return _on(TEXT_BACKBONE, replace(candidate, tables=merged(candidate.tables, views)))
+
+
+def _on(backbone: str, candidate: Candidate) -> Candidate:
+    return replace(candidate, tables=merged(candidate.tables, {"model": {"backbone": backbone}}))
 
 
 def likely_model(config: Config) -> ModelConfig:
@@ -65,7 +92,8 @@ def _frozen(facts: Facts) -> list[Candidate]:
         title = "class means on frozen features, with what lies far from them called unknown"
         return [Candidate(title, "prototypes", tables, fit_seconds=0.5)]
     moved = ", adapted to the target" if facts.has_target else ""
-    first = Candidate(f"a discriminant on frozen features{moved}", "lda", tables, fit_seconds=0.5)
+    title = f"a discriminant on frozen features{moved}"
+    first = Candidate(title, "lda", tables, _lead(facts), fit_seconds=0.5)
     # On real shifts it trails the adapted head by far more than any score at home could make up.
     lead = None if facts.has_target else _LEAD_AT_HOME
     seconds = 2 + facts.classes / 6
@@ -90,6 +118,9 @@ def _trained(facts: Facts) -> list[Candidate]:
     if facts.has_unlabeled and not facts.open_set:
         title, method = "the same with FixMatch and MixStyle", "fixmatch+mixstyle"
         found.append(replace(plain, title=title, method=method, passes=11))
+    if facts.chooses_mirroring:  # which would teach that left is right
+        unmirrored = merged(tables, {"augment": {"flip": False}})
+        found.append(replace(plain, title="the same with no mirrored images", tables=unmirrored))
     return found
 
 

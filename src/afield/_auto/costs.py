@@ -13,6 +13,9 @@ _USUAL_RATES = {"cuda": 1e13, "mps": 1.5e12}
 _USUAL_THREAD_RATES = {"fp32": 4e10, "bf16": 1.2e11}
 _PRODUCT_SIDES = {"cpu": 768, "cuda": 4096, "mps": 2048}
 SECONDS_A_STEP, SECONDS_A_FILE = 0.004, 0.001
+# Of the image-text backbone, so that a plan can weigh it without fetching it.
+TEXT_BACKBONE_OPERATIONS, TEXT_BACKBONE_BYTES, TEXT_BACKBONE_SECONDS = 3.5e10, 1.5e9, 20
+OPERATIONS_A_NAME, BYTES_A_SECOND = 1.1e10, 1e7
 SECONDS_A_CPU_PASS = 5e-5  # of one image, beside its arithmetic; it matters for small networks
 
 

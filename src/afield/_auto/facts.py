@@ -17,6 +17,7 @@ _TINY_SIDE, _MEASURED_IMAGES = 48, 64
 class Facts:
     side: int  # the shorter one of a typical source image
     classes: int
+    has_sources: bool
     has_target: bool
     has_unlabeled: bool
     open_set: bool
@@ -25,6 +26,7 @@ class Facts:
     own_backbone: bool
     may_freeze: bool
     may_train: bool
+    chooses_mirroring: bool
 
     @property
     def tiny(self) -> bool:
@@ -39,10 +41,11 @@ def gather_facts(config: Config, dataset: Dataset) -> Facts:
         raise UserError("model.weights needs the --backbone that those weights belong to.")
     from_scratch = not model.weights and (model.backbone == "digits" or not model.pretrained)
     # Someone who sets the optimiser expects the backbone to learn.
-    wants_training = from_scratch or "optimizer" in config.given
+    wants_training = from_scratch or "optimizer" in config.given or bool(model.last_blocks)
     return Facts(
         side=statistics.median_low(sides or [224]),
         classes=len(dataset.classes),
+        has_sources=bool(dataset.train),
         has_target=bool(dataset.target),
         has_unlabeled=bool(dataset.target or dataset.unlabeled),
         open_set=config.open_set.enabled,
@@ -51,4 +54,5 @@ def gather_facts(config: Config, dataset: Dataset) -> Facts:
         own_backbone="backbone" in given,
         may_freeze=model.freeze if "freeze" in given else not wants_training,
         may_train=not model.freeze,
+        chooses_mirroring="flip" not in config.given.get("augment", {}) and not model.last_blocks,
     )

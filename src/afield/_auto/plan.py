@@ -1,11 +1,12 @@
 """From `auto` to a named method and its settings, with the reasons."""
 
+import math
 from dataclasses import dataclass, replace
 
 from torch import Tensor, nn
 
-from afield._auto import costs
-from afield._auto.candidates import Candidate, candidates_for
+from afield._auto import candidates, costs
+from afield._auto.candidates import Candidate, candidates_for, text_alone, with_text
 from afield._auto.facts import gather_facts
 from afield._auto.trials import Trials, beats, mean_score
 from afield._config import Config, Tables, assemble, merged
@@ -17,10 +18,14 @@ from afield._errors import UserError
 from afield._features.extractor import Picture
 from afield._methods.table import known_methods, uses_target
 from afield._model.backbones import Backbone
+from afield._model.downloads import in_words, is_here
+from afield._model.hardware import is_out_of_memory
+from afield._model.sites import token_blocks
 
 _ALLOWANCE = 300  # seconds for trials and training when no budget is given; features come on top
 _FEWEST_STEPS, _LEAD_AWAY = 100, 0.01
 _TRIAL_ROWS, _TINY_TRIAL_ROWS, _TINY_TRIAL_STEPS = 3000, 1000, 600
+_FEATURES_SHARE, _MARGIN = 0.9, 1.5  # of a budget; on the budget that is advised
 _SMALLER_SIZES = (168, 112)
 # Transformers lose what they know at the rates that suit convolutions.
 _TRANSFORMER_RATES: Tables = {"optimizer": {"lr": 2e-5, "head_lr_factor": 50.0}}
@@ -33,7 +38,7 @@ class _Option:
     candidate: Candidate
     config: Config
     image_operations: float
-    unseen_images: int  # that must pass the backbone once
+    once: float  # the operations for images that pass a backbone just once
 
 
 def plan(config: Config, dataset: Dataset, workbench: Workbench) -> Config:
@@ -66,7 +71,7 @@ class _Planner:
 
     def plan(self) -> Config:
         self._describe_data()
-        first, *others = candidates_for(self._facts)
+        first, *others = self._with_affordable_backbones(*candidates_for(self._facts))
         best = self._fitted(self._small_enough(self._option(first)), runs=1, share=0.8)
         if best.config.model.freeze:
             # Rivals on frozen features share these, so their time is spent whoever wins.
@@ -93,6 +98,48 @@ class _Planner:
             self._say("That plan learns nothing from the target's images.")
         log.info(f"Expected time from here: about {expected}.")
         return best.config.changed("auto", reasons=self._reasons, chosen=self._config.auto.chosen)
+
+    def _with_affordable_backbones(self, first: Candidate, *rest: Candidate) -> list[Candidate]:
+        """With the image-text backbone beside the usual one, where there is time for it."""
+        facts, others, name = self._facts, list(rest), candidates.TEXT_BACKBONE
+        if first.method not in ("lda", "prototypes") or facts.own_backbone or facts.tiny:
+            return [first, *others]
+        try:
+            usual = self._option(first)
+        except UserError as error:
+            if not is_here(name):
+                raise
+            self._say(f"{name} stands in for the usual backbone. {error}")
+            return [text_alone(first)]
+        both, here = with_text(first, others), is_here(name)
+        download = 0 if here else costs.TEXT_BACKBONE_BYTES
+        fixed = costs.TEXT_BACKBONE_SECONDS + facts.classes * costs.OPERATIONS_A_NAME / self._rate
+        side = self._workbench.frozen_backbone(usual.config.model).preprocessing.size
+        an_image = costs.TEXT_BACKBONE_OPERATIONS * side[0] * side[1] / 224**2
+        more = fixed + len(self._pictures) * an_image / self._rate
+        if self._budget:
+            more += download / costs.BYTES_A_SECOND
+            spare = _FEATURES_SHARE * self._budget - self._seconds(usual)
+        elif self._config.names.describe:
+            spare = math.inf
+        else:  # on a CPU, the default stays quick and needs no large download
+            spare = 0 if self._workbench.hardware.device.type == "cpu" else _ALLOWANCE
+        try:
+            if here and fixed <= spare < more:  # its features may be in the cache
+                more = fixed + self._seconds(self._option(both[0])) - self._seconds(usual)
+            if more <= spare:
+                self._option(both[0])
+                return both
+        except UserError as error:
+            self._say(f"{name} is skipped. {error}")
+            return [first, *others]
+        whole = self._seconds(usual) + more + (not self._budget) * download / costs.BYTES_A_SECOND
+        self._say(
+            f"With --budget {int(_MARGIN * whole // 60) + 1}m or so, the plan would add a second"
+            f" backbone, {name}, which also reads the class names"
+            + (f" and is a download of {in_words(download)}." if download else ".")
+        )
+        return [first, *others]
 
     def _compare(self, best: _Option, others: list[Candidate]) -> _Option:
         away = self._trials.away_from_home
@@ -122,7 +169,14 @@ class _Planner:
                 self._say(f"It scores {mean_score(hits):.1%} {where}.")
                 if mean_score(hits) + lead >= 1:
                     continue
-            theirs = self._try(rival)
+            try:
+                theirs = self._try(rival)
+            except (RuntimeError, MemoryError) as error:
+                # Other ranks would wait for this one.
+                if not is_out_of_memory(error) or self._workbench.ranks.count > 1:
+                    raise
+                self._say(f"Gave up on {candidate.title}, as it ran out of memory.")
+                continue
             won = beats(theirs, hits, lead)
             verdict = "a clear gain" if won else "no clear gain"
             if not won and not away and mean_score(theirs) > mean_score(hits):
@@ -142,18 +196,25 @@ class _Planner:
     def _option(self, candidate: Candidate, config: Config | None = None) -> _Option:
         config = config or self._assembled(candidate)
         backbone = self._workbench.frozen_backbone(config.model)
-        if backbone not in self._operations:
-            self._operations[backbone] = costs.operations_an_image(backbone)
-        data = self._dataset
-        unseen = len(data.validation) + len(data.target) + len(data.test)
+        for part in backbone.parts:
+            if part not in self._operations:
+                self._operations[part] = costs.operations_an_image(part)
+        data, an_image = self._dataset, sum(self._operations[part] for part in backbone.parts)
+        once = an_image * (len(data.validation) + len(data.target) + len(data.test))
         if config.model.freeze:
             settings = [config.method_settings[name] for name in config.heads]
             views = [view for own in settings for _, view in wanted_views(data.train, own)]
-            unseen = self._workbench.features(config.model).count_missing(self._pictures + views)
+            missing = self._workbench.features(config.model).count_missing(self._pictures + views)
+            once = sum(
+                n * self._operations[p] for n, p in zip(missing, backbone.parts, strict=True)
+            )
+        elif blocks := config.model.last_blocks:
+            once = an_image * len(self._pictures)
+            an_image *= min(blocks / max(len(token_blocks(backbone)), 1), 1)
         elif "head_first" in candidate.tables.get("optimizer", {}) and _is_transformer(backbone):
             candidate = replace(candidate, tables=merged(candidate.tables, _TRANSFORMER_RATES))
             config = self._assembled(candidate).changed("train", steps=config.train.steps)
-        return _Option(candidate, config, self._operations[backbone], unseen)
+        return _Option(candidate, config, an_image, once)
 
     def _assembled(self, candidate: Candidate) -> Config:
         chosen = {"train": {"method": candidate.method}}
@@ -195,9 +256,8 @@ class _Planner:
 
     def _seconds(self, option: _Option, rate: float | None = None) -> float:
         rate = rate or self._rate
-        once = option.unseen_images * option.image_operations / rate
         fitting = self._fit_seconds(option, option.config.train.steps, rate)
-        return once + fitting + len(self._pictures) * costs.SECONDS_A_FILE
+        return option.once / rate + fitting + len(self._pictures) * costs.SECONDS_A_FILE
 
     def _trial_steps(self, option: _Option) -> int:
         steps = option.config.train.steps
@@ -213,6 +273,9 @@ class _Planner:
 
     def _describe_data(self) -> None:
         data, facts = self._dataset, self._facts
+        if not facts.has_sources:
+            self._say(f"The data: no labelled images, and {len(data.target):,} target images.")
+            return
         sources = f"{len(data.domains):,} sources" if len(data.domains) > 1 else "one source"
         self._say(
             f"The data: {len(data.train) + len(data.validation):,} labelled images of about"

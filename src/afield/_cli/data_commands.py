@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from afield._cli.options import Json, Layout, Root
+from afield._cli.options import Group, ImageColumn, Json, LabelColumn, Layout, Root
 from afield._errors import UserError, first_few
 
 _MOST_LISTED = 20
@@ -18,17 +18,18 @@ def check(
     as_json: Json = False,
     root: Root = None,
     layout: Layout = None,
+    image_column: ImageColumn = None,
+    label_column: LabelColumn = None,
+    group: Group = None,
 ) -> None:
     """Show what is in the data and what is wrong with it. Changes nothing."""
     from afield._data.check import check_data
+    from afield._data.records import Columns
 
-    if layout not in (None, "auto", "classes", "domains"):
-        raise UserError(f"--layout is classes or domains, not '{layout}'.")
-    found = check_data(
-        paths,
-        root,
-        "classes" if layout == "classes" else "domains" if layout == "domains" else "auto",
-    )
+    if layout not in (None, "auto", "classes", "domains", "names"):
+        raise UserError(f"--layout is classes or domains, or names, and not '{layout}'.")
+    chosen: Any = layout or "auto"
+    found = check_data(paths, root, chosen, Columns(image_column, label_column, group))
     if as_json:
         print(json.dumps(found, indent=2))
         return
@@ -46,6 +47,10 @@ def _print_counts(found: dict[str, Any]) -> None:
         print("If the domains below are really classes, pass --layout classes.")
     domains, classes = list(found["counts"]), found["classes"]
     print(f"Images: {found['images']:,}. Classes: {len(classes):,}. Domains: {len(domains):,}.")
+    if splits := found["splits"]:
+        print(f"Splits: {', '.join(f'{count:,} {name}' for name, count in splits.items())}.")
+    if found["groups"]:
+        print(f"Groups: {found['groups']:,}.")
     for start in range(0, len(domains), _MOST_COLUMNS):
         shown = domains[start : start + _MOST_COLUMNS]
         rows = [(name, *(found["counts"][d].get(name, 0) for d in shown)) for name in classes]

@@ -1,5 +1,6 @@
 """The `afield` command. Each subcommand imports what it needs, so that help is instant."""
 
+import contextlib
 import io
 import os
 import signal
@@ -10,7 +11,15 @@ from typing import Annotated
 import typer
 
 import afield
-from afield._cli import bench_command, data_commands, model_commands, rl_commands, train_commands
+from afield._cli import (
+    bench_command,
+    data_commands,
+    field_commands,
+    model_commands,
+    rl_commands,
+    server_commands,
+    train_commands,
+)
 from afield._cli.memory import keep_freed_memory
 from afield._errors import MESSAGE_FILE, RunError, UserError
 
@@ -28,6 +37,10 @@ for command in (
     train_commands.resume,
     model_commands.predict,
     model_commands.evaluate,
+    field_commands.adapt,
+    server_commands.label,
+    field_commands.watch,
+    server_commands.serve,
     model_commands.report,
     model_commands.export,
     train_commands.methods,
@@ -58,13 +71,20 @@ def _root(
 def run(arguments: list[str]) -> int:
     """Returns the exit status."""
     try:
-        app(arguments, prog_name="afield")
+        try:
+            app(arguments, prog_name="afield")
+        finally:
+            sys.stdout.flush()
     except SystemExit as ending:
         return int(ending.code or 0)
     except (UserError, RunError) as error:
         status = 2 if isinstance(error, UserError) else 1
         _report(status, str(error))
         return status
+    except OSError as error:  # such as a full disk behind standard output
+        place = error.filename or "the output"
+        _report(1, f"Cannot use {place}: {error.strerror or error}.")
+        return 1
     return 0
 
 
@@ -82,4 +102,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     keep_freed_memory()
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    with contextlib.suppress(OSError):  # or Python would report a failed write again as it exits
+        sys.stdout.close()
+    sys.exit(status)

@@ -2,18 +2,32 @@
 
 import contextlib
 import json
+import os
 import sys
+from collections import deque
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import afield
-from afield._cli.options import Device, Json, Precision, Root, RunFolder
+from afield._cli.options import (
+    Device,
+    Group,
+    ImageColumn,
+    Json,
+    LabelColumn,
+    ModelPath,
+    Moved,
+    Precision,
+    Root,
+    RunFolder,
+)
+from afield._errors import UserError
 
 
 def predict(
-    run: RunFolder,
+    run: ModelPath,
     paths: Annotated[
         list[str], Argument(metavar="PATH...", help="Images, folders, lists or CSVs.")
     ],
@@ -24,22 +38,45 @@ def predict(
         str | None,
         Option(metavar="PATH", help="For re-identification: the images to match against."),
     ] = None,
+    details: Annotated[
+        bool, Option("--details", help="Add a review column, and each class's probability.")
+    ] = False,
     root: Root = None,
+    image_column: ImageColumn = None,
     device: Device = None,
     precision: Precision = None,
 ) -> None:
     """Label images, as CSV: path, label, confidence, error."""
     from afield._cli.predictions import check_destination, write_predictions
     from afield._files import replacing
-    from afield._predict.matcher import MATCHES
+    from afield._predict.sources import expand
+    from afield._runtime.exported import ExportedModel, is_exported
 
     if out:
         check_destination(out, [*paths, gallery or ""])
-    model = afield.load(run, device=device or "auto", precision=precision)
-    sources = model._expand(paths, root)
-    predictions = model._stream(sources, gallery, root)
-    with replacing(out) if out else contextlib.nullcontext(sys.stdout.buffer) as file:
-        write_predictions(predictions, len(sources), file, MATCHES if gallery else 0)
+    with contextlib.ExitStack() as held:
+        if is_exported(run):
+            if gallery or os.environ.get("WORLD_SIZE", "1") != "1":
+                raise UserError("--gallery and torchrun need the run's folder, not an .onnx file.")
+            exported, matches = ExportedModel(run, device, precision), 0
+            scored = exported.scored_labels
+            predictions = exported.stream(sources := expand(paths, root, image_column))
+        else:
+            from afield._engine.ranks import joining
+            from afield._predict.matcher import MATCHES
+
+            model = afield.load(run, device=device or "auto", precision=precision)
+            ranks = held.enter_context(joining(model._device))
+            matches, scored = MATCHES if gallery else 0, model._scored_labels
+            sources = expand(paths, root, image_column)
+            predictions = ranks.in_turn(lambda own: model._stream(own, gallery, root), sources)
+            if not ranks.first:
+                deque(predictions, maxlen=0)
+                return
+        if details and not scored:
+            raise UserError(f"{run} matches identities, and --details is for a classifier.")
+        file = held.enter_context(replacing(out)) if out else sys.stdout.buffer
+        write_predictions(predictions, len(sources), file, matches, scored if details else ())
 
 
 def evaluate(
@@ -47,26 +84,32 @@ def evaluate(
     path: Annotated[str, Argument(metavar="PATH", help="Labelled images.")],
     as_json: Json = False,
     root: Root = None,
+    image_column: ImageColumn = None,
+    label_column: LabelColumn = None,
+    group: Group = None,
     device: Device = None,
     precision: Precision = None,
 ) -> None:
     """Score a model on labelled images."""
+    from afield._adapt.recording import record_labels
     from afield._cli.scores import print_evaluation
+    from afield._data.records import Columns
 
     scores = afield.load(run, device=device or "auto", precision=precision).evaluate(
-        path, root=root
+        path, root=root, image_column=image_column, label_column=label_column, group=group
     )
     if as_json:
         print(json.dumps(scores, indent=2))
-        return
-    print_evaluation(scores)
+    else:
+        print_evaluation(scores)
+    record_labels(run, path, root, Columns(image_column, label_column, group))
 
 
-def report(run: RunFolder) -> None:
+def report(run: RunFolder, root: Moved = None) -> None:
     """Write RUN/report.html again."""
     from afield._console import printable
 
-    print(printable(str(afield.report(run))))
+    print(printable(str(afield.report(run, root=root))))
 
 
 def export(
@@ -74,8 +117,12 @@ def export(
     out: Annotated[
         Path | None, Option(metavar="FILE.onnx", help="Default: RUN/model.onnx.")
     ] = None,
+    details: Annotated[bool, Option("--details", help="Add review as a fourth output.")] = False,
+    int8: Annotated[
+        bool, Option("--int8", help="Smaller and faster, with nearly the same answers.")
+    ] = False,
 ) -> None:
     """Write the model as one ONNX file, which runs without torch."""
     from afield._console import printable
 
-    print(printable(str(afield.export(run, out=out))))
+    print(printable(str(afield.export(run, out=out, details=details, int8=int8))))

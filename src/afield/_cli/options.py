@@ -10,21 +10,65 @@ from typer import Argument, Option
 from afield._errors import UserError
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that train wrote.")]
+ModelPath = Annotated[
+    Path, Argument(metavar="MODEL", help="A run, a model's folder or an exported .onnx file.")
+]
 Root = Annotated[
     str | None,
     Option(
         metavar="FOLDER", help="Where the paths in a list or CSV start. Default: the file's folder."
     ),
 ]
+Moved = Annotated[
+    str | None,
+    Option("--root", metavar="FOLDER", help="Where the run's images are, if they moved."),
+]
 Layout = Annotated[
     str | None,
-    Option(metavar="classes|domains", help="What the top folders are, where both readings fit."),
+    Option(
+        metavar="classes|domains|names",
+        help="What the top folders are, or that the file names hold the labels.",
+    ),
+]
+ImageColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of a table that names the images.")
+]
+LabelColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of a table that holds the labels.")
+]
+Group = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN",
+        help="Rows with one value here, such as a patient, stay together. 'folder' is a subfolder.",
+    ),
 ]
 Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[
     str | None, Option(metavar="auto|fp32|bf16", help="auto is bf16 where the hardware has it.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+MaxError = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Mark answers unsure until the rest err this often, as in 0.05."),
+]
+Recall = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=SHARE", help="Answer or mark unsure this much of a class. Repeatable."),
+]
+
+
+def parse_recall(texts: list[str] | None) -> dict[str, float] | None:
+    try:
+        return {t.rpartition("=")[0]: float(t.rpartition("=")[2]) for t in texts or ()} or None
+    except ValueError:
+        raise UserError("--recall takes a class and a share, such as crack=0.95.") from None
+
+
+def parse_descriptions(texts: list[str] | None) -> dict[str, str] | None:
+    if any("=" not in text for text in texts or ()):
+        raise UserError("--describe takes a class and its words, such as 'rust=orange spots'.")
+    return {t.partition("=")[0].strip(): t.partition("=")[2] for t in texts or ()} or None
 
 
 def parse_setting(text: str) -> tuple[str, object]:

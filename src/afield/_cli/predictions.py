@@ -11,13 +11,12 @@ from typing import IO, TYPE_CHECKING
 
 from afield._console import log, printable, progress
 from afield._errors import UserError
+from afield._judgement.label_files import inert_label, looks_like_formula
 
 if TYPE_CHECKING:
     from afield import Prediction
 
 _HEADER = ("path", "label", "confidence", "error")
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 
 def check_destination(out: Path, inputs: Sequence[str]) -> None:
@@ -41,15 +40,20 @@ def _check_destination(out: Path, inputs: Sequence[str]) -> None:
         )
     with out.open("rb") as file:
         start = file.readline(200).strip()
-    if start and not re.fullmatch(",".join(_HEADER).encode() + rb"(,match1,.*)?", start):
+    if start and not re.fullmatch(",".join(_HEADER).encode() + rb"(,(match1|review),.*)?", start):
         raise UserError(
             f"{out} exists and does not hold afield's predictions. Choose another --out."
         )
 
 
 def write_predictions(
-    predictions: Iterable["Prediction"], total: int, file: IO[bytes], matches: int = 0
+    predictions: Iterable["Prediction"],
+    total: int,
+    file: IO[bytes],
+    matches: int = 0,
+    detailed: Sequence[str] = (),
 ) -> None:
+    """`detailed` are the classes whose probabilities are wanted."""
     on_terminal = file.isatty()
 
     def write(*cells: str) -> None:
@@ -58,20 +62,23 @@ def write_predictions(
         file.write(line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace") + b"\n")
         file.flush()
 
-    write(*_HEADER, *(f"{name}{n + 1}" for n in range(matches) for name in ("match", "similarity")))
+    more = [f"{name}{n + 1}" for n in range(matches) for name in ("match", "similarity")]
+    more += ["review", *(f"p_{name}" for name in detailed)] if detailed else []
+    write(*_HEADER, *more)
     unreadable = 0
     bar = contextlib.nullcontext(lambda: None) if on_terminal else progress("Predicting", total)
     with bar as advance:
         for row in predictions:
-            label = row.label or ""
             found = [cell for path, near in row.matches for cell in (_inert(path), f"{near:.6f}")]
+            if detailed and row.probabilities:
+                found += [row.review or "", *(f"{row.probabilities[n]:.6f}" for n in detailed)]
             write(
                 _inert(row.path or ""),
-                f"'{label}" if _FORMULA.match(label) and not _NUMBER.fullmatch(label) else label,
+                inert_label(row.label or ""),
                 "" if row.confidence is None else f"{row.confidence:.6f}",
                 row.error or "",
                 *found,
-                *[""] * (2 * matches - len(found)),
+                *[""] * (len(more) - len(found)),
             )
             unreadable += row.label is None
             advance()
@@ -82,4 +89,4 @@ def write_predictions(
 
 
 def _inert(path: str) -> str:
-    return f".{os.sep}{path}" if _FORMULA.match(path) else path
+    return f".{os.sep}{path}" if looks_like_formula(path) else path

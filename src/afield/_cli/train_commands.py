@@ -10,7 +10,22 @@ from typer import Argument, Option
 
 import afield
 from afield._cli import rl_commands
-from afield._cli.options import Device, Layout, Precision, Root, RunFolder, parse_setting
+from afield._cli.options import (
+    Device,
+    Group,
+    ImageColumn,
+    LabelColumn,
+    Layout,
+    MaxError,
+    Moved,
+    Precision,
+    Recall,
+    Root,
+    RunFolder,
+    parse_descriptions,
+    parse_recall,
+    parse_setting,
+)
 from afield._errors import MESSAGE_FILE
 
 
@@ -51,8 +66,18 @@ def train(
             metavar="PATH", help="Labelled images that only score the finished model. Repeatable."
         ),
     ] = None,
+    validation: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PATH",
+            help="Labelled images to validate on, in place of a held-back part. Repeatable.",
+        ),
+    ] = None,
+    group: Group = None,
     root: Root = None,
     layout: Layout = None,
+    image_column: ImageColumn = None,
+    label_column: LabelColumn = None,
     method: Annotated[
         str | None, Option(metavar="NAME[+NAME...]", help="Default: auto. See: afield methods.")
     ] = None,
@@ -79,7 +104,15 @@ def train(
         Option("--open-set", help="Expect classes that no source has, and answer 'unknown'."),
     ] = None,
     classes: Annotated[
-        str | None, Option(metavar="a,b,c", help="Train on these classes only.")
+        str | None,
+        Option(
+            metavar="a,b,c",
+            help="Train on these classes only. With no source, their names make the model.",
+        ),
+    ] = None,
+    describe: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=TEXT", help="What a class looks like, in your words. Repeatable."),
     ] = None,
     labels_per_class: Annotated[
         int | None,
@@ -88,6 +121,8 @@ def train(
     task: Annotated[
         str | None, Option(metavar="classify|reid", help="Name classes, or match identities.")
     ] = None,
+    max_error: MaxError = None,
+    recall: Recall = None,
     steps: Annotated[int | None, Option(metavar="N", help="How many updates.")] = None,
     batch_size: Annotated[
         int | None, Option(metavar="N", help="Labelled images an update, in each process.")
@@ -126,14 +161,21 @@ def train(
             test=test,
             root=root,
             layout=layout,
+            validation=validation,
+            group=group,
+            image_column=image_column,
+            label_column=label_column,
             method=method,
             backbone=backbone,
             pretrained=pretrained,
             freeze=freeze,
             open_set=open_set,
             classes=classes,
+            describe=parse_descriptions(describe),
             labels_per_class=labels_per_class,
             task=task,
+            max_error=max_error,
+            recall=parse_recall(recall),
             steps=steps,
             batch_size=batch_size,
             image_size=image_size,
@@ -148,13 +190,13 @@ def train(
         )
 
 
-def resume(run: RunFolder) -> None:
+def resume(run: RunFolder, root: Moved = None) -> None:
     """Go on with a run after an interruption."""
     if rl_commands.holds_agent(run):
         rl_commands.resume(run)
         return
     with _finishing(run):
-        afield.resume(run)
+        afield.resume(run, root=root)
 
 
 def methods() -> None:

@@ -2,17 +2,23 @@
 
 import itertools
 import os
-import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from afield._console import progress
-from afield._data.decode import Unreadable, decode
-from afield._data.parallel import attempt_each
-from afield._data.reading import read_path, separate_domains, unify_classes
-from afield._data.records import SPLITS, Layout, Reading, Record
+from afield._console import command
+from afield._data.dataset import Item
+from afield._data.forms import form_notes, forms_of, value_range_of
+from afield._data.groups import group_notes, join_groups
+from afield._data.near_copies import near_sets, sketches_of
+from afield._data.reading import (
+    expand_patterns,
+    join_split_files,
+    read_path,
+    separate_domains,
+    unify_classes,
+)
+from afield._data.records import Columns, Layout, Reading, Record, split_in
 from afield._data.roles import DataConfig
 from afield._data.splits import allowing
 from afield._data.survey import digest_all
@@ -21,14 +27,20 @@ from afield._errors import first_few
 _IMBALANCED = 3  # times the images of a domain's smallest class
 
 
-def check_data(paths: Sequence[str], root: str | None, layout: Layout) -> dict[str, Any]:
-    distinct = {os.path.realpath(path): path for path in paths}.values()
-    readings = [read_path(path, root=root, layout=layout) for path in distinct]
+def check_data(
+    paths: Sequence[str], root: str | None, layout: Layout, columns: Columns | None = None
+) -> dict[str, Any]:
+    columns = columns or Columns()
+    distinct = {os.path.realpath(path): path for path in expand_patterns(paths)}.values()
+    readings = [read_path(path, root=root, layout=layout, columns=columns) for path in distinct]
+    join_split_files(readings)
     separate_domains(readings)
     notes = [note for reading in readings for note in reading.notes] + unify_classes(readings)
     everything = [record for reading in readings for record in reading.records]
     files = list(dict.fromkeys(record.path for record in everything))
-    digests, unreadable = digest_all(files).narrowed(_undecodable)
+    survey = digest_all(files)
+    sketches, undecodable = sketches_of({digest: path for path, digest in survey.digests.items()})
+    digests, unreadable = survey.narrowed(lambda _: undecodable)
     records = [record for record in everything if record.path in digests]
 
     counts: dict[str, Counter[str]] = {record.domain: Counter() for record in records}
@@ -45,7 +57,18 @@ def check_data(paths: Sequence[str], root: str | None, layout: Layout) -> dict[s
         notes.append(
             f"Images with a copy in another split ({len(leaks):,}): {first_few(leaks, 3)}."
         )
-    command = _command(readings, digests, root, layout, notes)
+    near = near_sets(sketches)
+    notes += [r.hint for r in readings if r.hint and r.hint not in notes]
+    notes += group_notes(readings, columns.group) + _on_near_copies(records, digests, near)
+    notes += form_notes(forms := forms_of(list(digests)), is_stretched=True)
+    if span := value_range_of(forms):
+        notes.append(f"In 16-bit and float images, {span[0]:g} is black and {span[1]:g} is white.")
+    options = {
+        "--root": root,
+        "--layout": layout if layout != "auto" else None,
+        **dict(zip(("--image-column", "--label-column", "--group"), columns, strict=True)),
+    }
+    path_of = {digest: path for path, digest in digests.items()}
     across = [len({record.domain for record in group}) > 1 for group in copies]
     return {
         "images": len(records),
@@ -68,21 +91,34 @@ def check_data(paths: Sequence[str], root: str | None, layout: Layout) -> dict[s
             ]
             for kind, wanted in (("within_domains", False), ("across_domains", True))
         },
+        "near_copies": [[path_of[digest] for digest in own] for own in near],
+        "splits": dict(Counter(record.split for record in records if record.split)),
+        "groups": len({record.group for record in records} - {None}),
+        "command": _command(readings, digests, options, notes),
         "notes": notes,
-        "command": command,
     }
 
 
-def _undecodable(files: Mapping[str, str]) -> dict[str, str]:
-    reasons = {}
-    with progress("Decoding", len(files)) as advance:
-        for digest, result in zip(
-            files, attempt_each(lambda path: decode(path, (8, 8)), files.values()), strict=True
-        ):
-            if isinstance(result, Unreadable):
-                reasons[digest] = str(result)
-            advance()
-    return reasons
+def _on_near_copies(
+    records: list[Record], digests: Mapping[str, str], near: list[list[str]]
+) -> list[str]:
+    notes: list[str] = []
+    pool = [r for r in records if r.label is not None and r.split in (None, "train")]
+    join_groups([Item(r.path, digests[r.path], r.label, r.domain) for r in pool], near, notes)
+    set_of = {digest: number for number, own in enumerate(near) for digest in own}
+    for kind, key in (
+        ("a near copy", lambda record: set_of.get(digests[record.path])),
+        ("their group", lambda record: record.group),
+    ):
+        trained = {key(record) for record in pool} - {None}
+        if paths := [
+            r.path for r in records if r.split not in (None, "train") and key(r) in trained
+        ]:
+            notes.append(
+                f"{len(paths):,} validation or test images have {kind} among the training images,"
+                f" which makes their score too good: {first_few(paths, 3)}."
+            )
+    return notes
 
 
 def _copies(records: list[Record], digests: Mapping[str, str]) -> list[list[Record]]:
@@ -106,19 +142,11 @@ def _imbalance(counts: Counter[str]) -> dict[str, Any] | None:
 def _command(
     readings: list[Reading],
     readable: Collection[str],
-    root: str | None,
-    layout: Layout,
+    options: Mapping[str, str | None],
     notes: list[str],
 ) -> str | None:
     """A `train` command that runs on this data. Adds to `notes` what stands in its way."""
     usable = [r for r in readings if any(record.path in readable for record in r.records)]
-    if any("train" in _named_splits(reading) for reading in usable):
-        for reading in [r for r in usable if _named_splits(r) == {"validation"}]:
-            usable.remove(reading)
-            notes.append(
-                f"{reading.path} looks like a validation set, so the command does not train on it."
-                " afield validates on it if you name one folder that holds both train and val."
-            )
     roles = _roles(usable)
     sources = [r for reading in roles[""] for r in reading.records if r.label is not None]
     if len({r.label for r in sources if r.path in readable and r.split in (None, "train")}) < 2:
@@ -127,13 +155,12 @@ def _command(
             "a list or CSV with labels."
         )
         return None
-    words = ["afield", "train"]
+    words = ["train"]
     for option, group in roles.items():
         for reading in group:
             path = f"./{reading.path}" if reading.path.startswith(("-", "~")) else reading.path
             words += [option, path] if option else [path]
-    words += ["--root", root] if root else []
-    words += ["--layout", layout] if layout != "auto" else []
+    words += [word for option, value in options.items() if value for word in (option, value)]
 
     # train holds each role to the limit on its own.
     uses = defaultdict(list)
@@ -146,25 +173,26 @@ def _command(
         notes.append(f"Unless told otherwise, train refuses data with over {share:.0%} unreadable.")
         words += ["--set", allowing(sum(worst), len(worst))]
     names = itertools.chain(["runs/first"], (f"runs/{n}" for n in itertools.count(2)))
-    return shlex.join([*words, "--out", next(name for name in names if not os.path.lexists(name))])
+    return command(*words, "--out", next(name for name in names if not os.path.lexists(name)))
 
 
 def _roles(readings: list[Reading]) -> dict[str, list[Reading]]:
     """The paths by the option that they go under. Sources have none."""
     labelled = [r for r in readings if any(record.label is not None for record in r.records)]
-    sources = [reading for reading in labelled if "test" not in _named_splits(reading)] or labelled
+    apart = ("test", "validation") if "train" in map(_named_split, labelled) else ("test",)
+    sources = [reading for reading in labelled if _named_split(reading) not in apart] or labelled
     files = {os.path.abspath(record.path) for reading in sources for record in reading.records}
-    roles: dict[str, list[Reading]] = {"": [], "--target": [], "--test": []}
+    roles: dict[str, list[Reading]] = {"": [], "--validation": [], "--target": [], "--test": []}
     for reading in readings:
         has_labels = any(record.label is not None for record in reading.records)
         # Holding out a path that overlaps the sources would take images from them.
         if files.isdisjoint(os.path.abspath(record.path) for record in reading.records):
-            roles["--test" if has_labels else "--target"].append(reading)
+            held = "--validation" if _named_split(reading) == "validation" else "--test"
+            roles[held if has_labels else "--target"].append(reading)
         elif has_labels:
             roles[""].append(reading)
     return roles
 
 
-def _named_splits(reading: Reading) -> set[str]:
-    words = re.findall("[a-z]+", os.path.basename(os.path.abspath(reading.path)).lower())
-    return {SPLITS[word] for word in words if word in SPLITS}
+def _named_split(reading: Reading) -> str | None:
+    return split_in(os.path.basename(os.path.abspath(reading.path)))

@@ -1,13 +1,16 @@
 """The images of one run, split by use. A run stores this, so that resuming sees the same."""
 
+import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from afield._data.moved import Whereabouts, new_places
+from afield._errors import UserError
 from afield._files import damaged, read_versioned_json
 
 FORMAT = 2
@@ -42,11 +45,42 @@ class Dataset(NamedTuple):
             yield from group
         yield from self.gallery
 
+    def moved(self, places: Mapping[str, str]) -> "Dataset":
+        """With each path that `places` has replaced."""
+        uses = ("train", "validation", "unlabeled", "target", "test", "gallery") if places else ()
+        changed: dict[str, Any] = {
+            use: [
+                item._replace(path=places.get(item.path, item.path)) for item in getattr(self, use)
+            ]
+            for use in uses
+        }
+        return self._replace(**changed)
+
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **self._asdict()})
 
 
-def load_dataset(path: Path) -> Dataset:
+def load_dataset(path: Path, root: str | None = None) -> Dataset:
+    """With the paths that hold now: beside the run if its project moved, or else under `root`."""
+    dataset = _stored(path)
+    return dataset.moved(_new_places(dataset, path.parent, root))
+
+
+def whereabouts(run: Path, root: str | None) -> Whereabouts:
+    """Of the images of the run in that folder, if it holds one."""
+    with contextlib.suppress(UserError):
+        if (run / "config.toml").is_file():
+            dataset = _stored(run / "images.json")
+            paths = {item.path: item.path for item in dataset.items()}
+            return Whereabouts(paths | _new_places(dataset, run, root))
+    return Whereabouts({})
+
+
+def _new_places(dataset: Dataset, run: Path, root: str | None) -> dict[str, str]:
+    return new_places({item.path: item.digest for item in dataset.items()}, run, root)
+
+
+def _stored(path: Path) -> Dataset:
     content = read_versioned_json(path, FORMAT)
     del content["format"]
     try:
@@ -54,7 +88,7 @@ def load_dataset(path: Path) -> Dataset:
     except ValidationError as error:
         raise damaged(path, error) from None
     classes, domains = set(dataset.classes), set(dataset.domains)
-    labelled = (*dataset.train, *dataset.validation)
-    if any(item.label not in classes or item.domain not in domains for item in labelled):
+    labels = {item.label for item in (*dataset.train, *dataset.validation)}
+    if not labels <= classes or any(item.domain not in domains for item in dataset.train):
         raise damaged(path, "its images do not match its classes and domains")
     return dataset

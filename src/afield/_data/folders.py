@@ -4,7 +4,18 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from afield._data.records import SPLITS, WRAPPERS, Layout, Reading, Record, Split, class_key
+from afield._data.records import (
+    SPLITS,
+    WRAPPERS,
+    Layout,
+    Reading,
+    Record,
+    Split,
+    class_key,
+    is_container,
+    split_in,
+    words_of,
+)
 from afield._data.tree import Folder
 from afield._errors import UserError, first_few
 
@@ -57,14 +68,14 @@ class _Reader:
 
     def _read_splits(self, folder: Folder, domain: str, top: bool) -> Iterator[Record]:
         splits, reader = _splits(folder), self
-        if others := [child.name for child in folder.children if child.name.lower() not in SPLITS]:
+        if others := [child.name for child in folder.children if not _among(child, splits)]:
             self.notes.append(
                 f"{folder.path} is split into {first_few(child.name for child in splits)}, so its "
                 f"other folders are left out: {first_few(others)}. Name them to use them."
             )
         # The training split is the fullest, so its classes settle how the others are read.
-        for child in sorted(splits, key=lambda child: SPLITS[child.name.lower()] != "train"):
-            records = list(reader.read(child, domain, SPLITS[child.name.lower()], top))
+        for child in sorted(splits, key=lambda child: split_in(child.name) != "train"):
+            records = list(reader.read(child, domain, split_in(child.name), top))
             met = {class_key(record.label) for record in records if record.label is not None}
             reader = replace(reader, known=reader.known | met)
             yield from records
@@ -115,18 +126,36 @@ class _Reader:
 
 def _splits(folder: Folder) -> list[Folder]:
     """The train, validation and test folders inside, if the folder is split so."""
-    named = [child for child in folder.children if child.name.lower() in SPLITS]
-    if len({SPLITS[child.name.lower()] for child in named}) < 2:
+    plain = [child for child in folder.children if child.name.lower() in SPLITS]
+    named = [child for child in folder.children if split_in(child.name)]
+    # train_images and test1 are splits, and so are seg_train and seg_test. Not so test_tube.
+    rests = {
+        child.name: {w for w in words_of(child.name) if not is_container(w)} for child in named
+    }
+    if len(set(map(frozenset, rests.values()))) > 1:
+        named = [child for child in named if not rests[child.name]]
+    if len({split_in(child.name) for child in plain}) > 1 and any(c.children for c in plain):
+        named = plain
+    if len({split_in(child.name) for child in named}) < 2:
         return []
     # Among other folders, "train" and "test" may be two classes.
-    return named if len(named) == len(folder.children) or any(c.children for c in named) else []
+    is_sure = len(named) > len(plain) and not any(rests[child.name] for child in named)
+    return (
+        named
+        if is_sure or len(named) == len(folder.children) or any(c.children for c in named)
+        else []
+    )
+
+
+def _among(folder: Folder, others: list[Folder]) -> bool:
+    return any(folder is other for other in others)
 
 
 def _read_class(folder: Folder, domain: str, split: Split | None) -> Iterator[Record]:
     yield from (Record(path, folder.name, domain, split) for path in folder.images)
-    is_split = split is None and bool(_splits(folder))
+    splits = _splits(folder) if split is None else []
     for child in folder.children:
-        own = SPLITS.get(child.name.lower()) if is_split else split
+        own = split_in(child.name) if _among(child, splits) else split
         yield from (Record(path, folder.name, domain, own) for path in child.all_images())
 
 

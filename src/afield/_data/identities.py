@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from afield._data.reading import read_path, separate_domains, unify_classes
-from afield._data.records import Layout, Reading, Record, as_text
+from afield._data.records import Columns, Layout, Reading, Record, as_text
 from afield._data.roles import DataConfig, Roles, only_classes
 from afield._errors import UserError, first_few
 
@@ -18,16 +18,18 @@ _FROM_NAMES = "identities and cameras in the file names"
 _JUNK, _DISTRACTOR = -1, 0
 
 
-def read_identities(path: str, root: str | None, layout: Layout = "auto") -> Reading:
+def read_identities(
+    path: str, root: str | None, layout: Layout = "auto", columns: Columns | None = None
+) -> Reading:
     """Junk is left out, and a distractor has no identity."""
-    reading = read_path(path, root=root, labels=not os.path.isdir(path))
+    reading = read_path(path, root=root, labels=not os.path.isdir(path), columns=columns)
     named = sum(bool(_market_name(record)) for record in reading.records)
     if 2 * named > len(reading.records) and not any(r.label for r in reading.records):
         reading.layout = _FROM_NAMES
         if others := [record.path for record in reading.records if not _market_name(record)]:
             reading.notes.append(f"These names give no identity: {first_few(others, 3)}.")
     elif os.path.isdir(path):
-        reading = read_path(path, layout=layout)
+        reading = read_path(path, layout=layout, columns=columns)
     own_name, records = as_text(Path(os.path.abspath(path)).name), []
     for record in reading.records:
         found, label = _market_name(record), record.label
@@ -43,10 +45,12 @@ def read_identities(path: str, root: str | None, layout: Layout = "auto") -> Rea
     return reading
 
 
-def read_test_set(path: str, root: str | None) -> tuple[list[Record], list[Record]]:
+def read_test_set(
+    path: str, root: str | None, columns: Columns | None = None
+) -> tuple[list[Record], list[Record]]:
     """The queries and the gallery. With no such folders, each image is matched with the rest."""
     parts = _parts(path, _QUERY, _GALLERY) or [path]
-    readings = [read_identities(part, root) for part in parts]
+    readings = [read_identities(part, root, columns=columns) for part in parts]
     unify_classes(readings)
     if parts == [path] and os.path.isdir(path) and readings[0].layout != _FROM_NAMES:
         records = readings[0].records
@@ -68,9 +72,13 @@ def read_gallery(path: str, root: str | None) -> list[Record]:
 def read_identity_roles(config: DataConfig) -> Roles:
     if not config.sources or len(config.test) > 1:
         raise UserError("--task reid takes one source or more, and at most one --test.")
+    if config.validation_sets or config.group:
+        raise UserError("--task reid has no use for --validation or --group. Give it a --test.")
     own_tests = [path for path in config.sources if _parts(path, _QUERY, _GALLERY)]
     test_path = next(iter(config.test or own_tests), None)
-    queries, gallery = read_test_set(test_path, config.root) if test_path else ([], [])
+    queries, gallery = (
+        read_test_set(test_path, config.root, config.columns) if test_path else ([], [])
+    )
     target, unlabeled = (
         [
             record._replace(label=None)
@@ -82,7 +90,7 @@ def read_identity_roles(config: DataConfig) -> Roles:
     held = {os.path.realpath(record.path) for record in (*queries, *gallery, *target)}
     readings: list[Reading] = []
     for path in dict.fromkeys(config.sources):
-        reading = read_identities(_training_part(path), config.root, config.layout)
+        reading = read_identities(_training_part(path), config.root, config.layout, config.columns)
         # Identity 2 of one camera network is not identity 2 of another.
         prefix = f"{len(readings) + 1}/" * (
             reading.layout == _FROM_NAMES and len(config.sources) > 1

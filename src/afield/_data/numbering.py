@@ -1,11 +1,9 @@
 """Giving class names to the label numbers of list files."""
 
-import re
 from collections.abc import Collection, Sequence
 
-from afield._data.records import WRAPPERS, Reading, Record, as_text, class_key
+from afield._data.records import WRAPPERS, Reading, Record, as_text, class_key, number_key
 
-_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
 _UNNAMED = "a list, with its numbers as class names"
 
 
@@ -15,7 +13,7 @@ def name_numbers(reading: Reading, classes: Collection[str]) -> None:
     Where several levels of folders do, or the numbers are classes already, `classes` choose.
     """
     labels = {record.label for record in reading.records if record.label is not None}
-    if not labels or not all(map(_NUMBER.fullmatch, labels)):
+    if not labels or not all(map(number_key, labels)):
         return
     places = {(_plain(r.label), *_folders(r)) for r in reading.records if r.label is not None}
     depth = min(map(len, places)) - 1
@@ -43,7 +41,7 @@ def share_numbers(readings: Sequence[Reading], donors: Sequence[Reading]) -> Non
     names = dict(sorted(pairs))
     if len({(number, class_key(name)) for number, name in pairs}) != len(names):
         return
-    for reading in (reading for reading in readings if reading.layout == _UNNAMED):
+    for reading in (reading for reading in readings if reading.layout.startswith(_UNNAMED)):
         labelled = [(_plain(r.label), r) for r in reading.records if r.label is not None]
         shared = [(names[number], record) for number, record in labelled if number in names]
         # A further number may be a new class, or a count from 1. Only the folders can tell.
@@ -53,8 +51,7 @@ def share_numbers(readings: Sequence[Reading], donors: Sequence[Reading]) -> Non
 
 
 def _plain(number: str) -> str:
-    """The same for 1, 01 and 1.0."""
-    return str(int(number.partition(".")[0]))
+    return number_key(number) or number
 
 
 def _folders(record: Record) -> list[str]:

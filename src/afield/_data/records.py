@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -11,7 +12,7 @@ IMAGE_SUFFIXES = (
     *(".heic", ".heif", ".avif", ".ppm", ".pgm", ".pbm"),
 )
 Split = Literal["train", "validation", "test"]
-Layout = Literal["auto", "classes", "domains"]
+Layout = Literal["auto", "classes", "domains", "names"]
 SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "crossval"), "validation"),
@@ -19,6 +20,21 @@ SPLITS: dict[str, Split] = {
 }
 # Folder names that say nothing of a class or a domain.
 WRAPPERS = {"images", "image", "imgs", "img", "jpegimages", "data", "dataset", "full", *SPLITS}
+_CONTAINERS = {
+    *WRAPPERS,
+    *("photo", "photos", "pics", "pictures", "jpg", "jpeg", "png", "files", "set", "v"),
+    *("part", "batch", "shard", "public", "private", "unlabeled", "unlabelled"),
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\x00-\x7f]+")
+_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
+
+
+class Columns(NamedTuple):
+    """The columns of a table that the user chose."""
+
+    image: str | None = None
+    label: str | None = None
+    group: str | None = None
 
 
 class Record(NamedTuple):
@@ -38,6 +54,13 @@ class Reading:
     records: list[Record]
     notes: list[str] = field(default_factory=list)
     numbered: dict[str, str] = field(default_factory=dict)  # a list's label numbers -> class names
+    is_table: bool = False
+    is_split_file: bool = False  # one of several that make up a domain
+    is_predictions: bool = False  # that afield wrote
+    names_labels: bool = False  # whether a table says beyond doubt where its labels are
+    columns: list[str] = field(default_factory=list)  # that could be a --group
+    likely_groups: list[str] = field(default_factory=list)
+    hint: str = ""  # how to get labels, where it has none
 
 
 def is_image_name(name: str) -> bool:
@@ -59,3 +82,29 @@ def class_key(name: str) -> str:
     """Equal for two spellings of one class, such as `back_pack` and `Back Pack`."""
     folded = unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
     return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", " ", folded).strip()
+
+
+def number_key(name: str) -> str | None:
+    """The same for 1, 001 and 1.0, and None for what is no whole number."""
+    return str(int(found[1])) if (found := _WHOLE_NUMBER.fullmatch(name)) else None
+
+
+def words_of(name: str) -> list[str]:
+    """Without digits and signs: `trainImages_v2` has train, images and v."""
+    words = (word.lower() for word in _WORD.findall(name))
+    return [part for word in words for part in re.split("(?<=.)(set|images)$", word) if part]
+
+
+def split_in(name: str, also: Mapping[str, Split] | None = None) -> Split | None:
+    """The one split that a name such as `train_labels` or `test1` speaks of."""
+    meanings = {**SPLITS, **(also or {})}
+    found = {meanings[word] for word in words_of(name) if word in meanings}
+    return found.pop() if len(found) == 1 else None
+
+
+def is_container(name: str) -> bool:
+    """Whether a folder's name, such as `train_images` or `part_2`, could hardly be a class's."""
+    words = words_of(name)
+    return bool(words) and (
+        _CONTAINERS.issuperset(words) or not {"images", "imgs"}.isdisjoint(words)
+    )

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from afield._data.dataset import Dataset, Item
+from afield._data.groups import Sets, join_groups, leaks
+from afield._data.near_copies import near_sets, sketches_of
 from afield._data.records import Record
 from afield._data.roles import DataConfig, Roles
 from afield._errors import UserError, first_few
@@ -17,6 +19,7 @@ def make_dataset(
     unreadable: Mapping[str, str],
     config: DataConfig,
     seed: int,
+    near: Sets = (),
 ) -> Dataset:
     _refuse_past_share(roles, unreadable, config.most_unreadable)
 
@@ -31,19 +34,20 @@ def make_dataset(
     pool = items(record for record in roles.sources if record.split != "validation")
     if not pool:
         pool, given = given, []
-    domains = list(dict.fromkeys(item.domain for item in (*pool, *given)))
+    domains = list(dict.fromkeys(item.domain for item in pool))
     pool.sort(key=lambda item: (item.label, *item.blind_key()))
     spare: list[Item] = []
     if config.labels_per_class:
         pool, spare = _keep_labels(pool, config.labels_per_class, seed)
     notes = [*roles.notes]
+    pool = join_groups(pool, near, notes)
     # A domain that came with no validation folder still gives its share.
     presplit = {record.domain for record in roles.sources if record.split} if given else set()
     train, validation = _hold_out(pool, config.validation, seed, presplit)
-    classes = class_names(train)
+    classes = roles.named or class_names(train)
     validation += _usable(given, train, notes)
-    held = {item.digest for item in validation}
-    unlabeled = [item for item in items(roles.unlabeled) + spare if item.digest not in held]
+    held = {key for item in validation for key in (item.digest, _unit(item))}
+    unlabeled = [i for i in items(roles.unlabeled) + spare if held.isdisjoint((i.digest, _unit(i)))]
 
     dataset = Dataset(
         classes=classes,
@@ -59,7 +63,16 @@ def make_dataset(
     )
     # No camera is expected to see every identity.
     notes += [*([] if roles.identities else class_gaps(train + validation)), *_copies(dataset)]
+    notes += leaks(dataset, near)
     return dataset
+
+
+def near_copies_in(roles: Roles, digests: Mapping[str, str], config: DataConfig) -> Sets:
+    """Among the sources and the test. Frames of one identity are meant to be alike."""
+    records = [*roles.sources, *roles.test] if config.near_copies and not roles.identities else []
+    return near_sets(
+        sketches_of({digests[r.path]: r.path for r in records if r.path in digests})[0]
+    )
 
 
 def class_names(labelled: Iterable[Item | Record]) -> list[str]:
@@ -111,10 +124,15 @@ def allowing(unreadable: int, total: int) -> str:
     return f"data.most_unreadable={min(100 * unreadable // total + 1, 100) / 100}"
 
 
+def _unit(item: Item) -> str:
+    """What a split keeps whole."""
+    return item.digest if item.group is None else f"group {item.group}"
+
+
 def _shuffled_cells(items: list[Item], *salt: object) -> Iterable[list[Item]]:
     """The items of each class of each domain, in an order that their content decides."""
     cells = defaultdict(list)
-    for item in sorted(items, key=lambda item: derive_seed(*salt, item.digest)):
+    for item in sorted(items, key=lambda item: (derive_seed(*salt, _unit(item)), item.digest)):
         cells[item.domain, item.label].append(item)
     return cells.values()
 
@@ -128,15 +146,26 @@ def _keep_labels(items: list[Item], count: int, seed: int) -> tuple[list[Item], 
 def _hold_out(
     items: list[Item], share: float, seed: int, exempt: set[str]
 ) -> tuple[list[Item], list[Item]]:
-    """Stratified, and by content, so that copies of an image fall on one side."""
+    """Stratified, and by content and group, so that copies of an image fall on one side."""
     held: set[str] = set()
     cells = list(_shuffled_cells(items, seed, "validation"))
-    must_train = {cell[-1].digest for cell in cells}
-    must_train.update(item.digest for item in items if item.domain in exempt)
+    must_train = {_unit(item) for item in items if item.domain in exempt}
     for cell in cells:
-        held.update(item.digest for item in cell[: int(share * len(cell) + 0.5)])
+        largest, size = Counter(map(_unit, cell)).most_common(1)[0]
+        must_train.add(largest if 2 * size > len(cell) else _unit(cell[-1]))
+    for cell in cells:
+        sizes = Counter(_unit(item) for item in cell if item.group is not None)
+        wanted, taken = int(share * len(cell) + 0.5), sum(sizes[u] for u in sizes if u in held)
+        for unit in map(_unit, cell):
+            if taken >= wanted:
+                break
+            if unit in sizes and (unit in held or unit in must_train):
+                continue
+            if not taken or taken + sizes[unit] / 2 <= wanted:
+                held.add(unit)
+                taken += sizes[unit] or 1
     held -= must_train
-    return [i for i in items if i.digest not in held], [i for i in items if i.digest in held]
+    return [i for i in items if _unit(i) not in held], [i for i in items if _unit(i) in held]
 
 
 def _usable(validation: list[Item], train: list[Item], notes: list[str]) -> list[Item]:

@@ -46,5 +46,5 @@ def check_unchanged(dataset: Dataset) -> None:
     if changed:
         raise UserError(
             f"{len(changed):,} images changed since the run began: {first_few(changed, 10)}. "
-            "Put them back as they were, or train a new run."
+            "Put them back as they were, name their new folder with --root, or train a new run."
         )

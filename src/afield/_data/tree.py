@@ -1,6 +1,7 @@
 """A folder's images as a tree, without the clutter that systems leave in it."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
@@ -9,7 +10,9 @@ from afield._data.records import is_image_name, spelled_out
 from afield._errors import UserError
 
 _CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
-_MODEL = {"model.json", "model.safetensors"}
+_RUNS = ({"model.json", "model.safetensors"}, {"config.toml", "images.json"})
+_RUNS_OWN = re.compile(r"[a-z]+\.png|episode\.gif|inputs")  # its charts, and images it was given
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".txt")
 
 
 @dataclass
@@ -18,7 +21,9 @@ class Folder:
     path: str
     images: list[str] = field(default_factory=list)
     children: list["Folder"] = field(default_factory=list)  # only those that hold images
-    dead_links: list[str] = field(default_factory=list)  # at any depth
+    dead_links: list[str] = field(default_factory=list)  # these three at any depth
+    tables: list[str] = field(default_factory=list)
+    runs_with_images: list[str] = field(default_factory=list)
 
     def all_images(self) -> Iterator[str]:
         yield from self.images
@@ -39,8 +44,15 @@ def scan(path: str, skip: Collection[str] = ()) -> Folder:
             )
         folder = Folder(spelled_out(name), path)
         entries = _entries(path)
-        if len(ancestors) > 1 and _MODEL.issubset(entry.name for entry in entries):
-            return folder  # a run kept beside the data: its charts are not a class
+        names = {entry.name for entry in entries}
+        is_run = any(files <= names for files in _RUNS)
+        if is_run and len(ancestors) == 1:
+            entries = [entry for entry in entries if not entry.name.lower().endswith(_TABLES)]
+        elif is_run:
+            # A run kept beside the data: its charts are not a class.
+            others = [entry for entry in entries if not _RUNS_OWN.fullmatch(entry.name)]
+            folder.runs_with_images += [path] * any(map(_has_images, others))
+            return folder
         for entry in entries:
             found += 1
             if found > limits.IMAGES:
@@ -56,10 +68,14 @@ def scan(path: str, skip: Collection[str] = ()) -> Folder:
                 if not leads_back and real not in skip:
                     child = visit(entry.path, entry.name, (*ancestors, real))
                     folder.dead_links += child.dead_links
+                    folder.tables += child.tables
+                    folder.runs_with_images += child.runs_with_images
                     if child.images or child.children:
                         folder.children.append(child)
             elif is_image_name(entry.name):
                 folder.images.append(entry.path)
+            elif entry.name.lower().endswith(_TABLES) and os.path.isfile(entry.path):
+                folder.tables.append(entry.path)
             elif entry.is_symlink() and not os.path.exists(entry.path):
                 folder.dead_links.append(entry.path)
         return folder
@@ -74,6 +90,11 @@ def _entries(path: str) -> list[os.DirEntry[str]]:
     except OSError as error:
         raise UserError(f"Cannot read the folder {path}: {error.strerror}.") from None
     return sorted(kept, key=lambda entry: entry.name)
+
+
+def _has_images(entry: os.DirEntry[str]) -> bool:
+    inside = (name for _, _, names in os.walk(entry.path) for name in names)
+    return is_image_name(entry.name) or any(map(is_image_name, inside))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

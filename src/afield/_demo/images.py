@@ -7,13 +7,16 @@ from numpy.typing import NDArray
 from PIL import Image
 from sklearn.datasets import load_digits, load_sample_images
 
-SOURCES, UNSEEN = ("paper", "temple", "garden"), "fog"
+SOURCES, NEW_SITE, TEST = ("paper", "temple", "garden"), "fog", "fog-test"
 _SIDE = 28
 _Floats = NDArray[np.float64]
 
 
-def write_domains(folder: Path) -> None:
-    """Write folder/<domain>/<digit>/*.png. No two domains share a handwritten digit."""
+def write_images(folder: Path) -> dict[str, str]:
+    """Class folders, but for the new site. Returns its labels, by file name.
+
+    No two domains share a handwritten digit.
+    """
     digits, random = load_digits(), np.random.default_rng(0)
     temple, garden = (photo / 255 for photo in load_sample_images().images)
 
@@ -29,13 +32,17 @@ def write_domains(folder: Path) -> None:
         if domain == "garden":
             return (1 - ink) * (0.25 + 0.4 * patch(garden))
         scene = (1 - ink) * (0.6 + 0.4 * patch(temple))
-        return 0.2 * scene + 0.8 * random.uniform(0.3, 1, 3)
+        return 0.35 * scene + 0.65 * random.uniform(0.3, 1, 3)
 
-    domains = (*SOURCES, UNSEEN)
+    domains, truths = (*SOURCES, NEW_SITE, *SOURCES, NEW_SITE, TEST), {}
     for turn, number in enumerate(random.permutation(len(digits.target))):
         small = Image.fromarray((digits.images[number] * 255 / 16).astype(np.uint8))
         ink = np.asarray(small.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))[..., None] / 255
         domain = domains[turn % len(domains)]
-        path = folder / domain / str(digits.target[number]) / f"{number:04}.png"
+        name, label = f"{number:04}.png", str(digits.target[number])
+        if domain == NEW_SITE:
+            truths[name], label = label, ""
+        path = folder / domain / label / name
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray((paint(domain, ink) * 255).astype(np.uint8)).save(path)
+    return truths

@@ -36,7 +36,7 @@ class ActivationStore:
 
     def admit(self, files: Mapping[str, str]) -> dict[str, str]:
         new = {digest: path for digest, path in files.items() if digest not in self._rows}
-        unreadable = {}
+        unreadable: dict[str, str] = {}
         decoded = zip(new, attempt_each(self._decode, new.values()), strict=True)
         with progress("Running the fixed blocks", len(new)) as advance:
             for chunk in chunks(decoded, BATCH):

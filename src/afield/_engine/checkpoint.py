@@ -72,12 +72,16 @@ class Checkpoint:
             }
 
         try:
+            if not all(value.isfinite().all() for value in tensors.values()):
+                raise ValueError("some of its numbers are not finite")
             for name, module in self._modules.items():
                 derived = {k: v for k, v in module.state_dict().items() if k.endswith(_DERIVED)}
                 module.load_state_dict(derived | part(name))
             self._optimizer.load_state_dict(part("optimizer"))
-            return int(tensors["steps_done"])
-        except (RuntimeError, KeyError, ValueError) as error:
+            if (done := int(tensors["steps_done"])) < 0:
+                raise ValueError("it has done fewer than no steps")
+            return done
+        except (RuntimeError, KeyError, ValueError, OverflowError) as error:
             raise damaged(self.path, f"it does not fit config.toml: {error}") from None
 
 

@@ -22,7 +22,7 @@ class FeatureStore:
     def admit(self, files: Mapping[str, str]) -> dict[str, str]:
         return self._take_in((Picture(path, digest) for digest, path in files.items()), "images")
 
-    def count_missing(self, pictures: Iterable[Picture]) -> int:
+    def count_missing(self, pictures: Iterable[Picture]) -> list[int]:
         absent = (picture for picture in pictures if picture.key not in self._rows)
         return self._ranks.gather(self._extractor.count_missing(absent))[0]
 
@@ -34,14 +34,14 @@ class FeatureStore:
         for view in views:
             if reason := unreadable.get(view.key):
                 raise UserError(
-                    f"Cannot read {view.source} any more: {reason}. Put it back as it was."
+                    f"Cannot read {view.source!s} any more: {reason}. Put it back as it was."
                 )
         return stacked([self._rows[view.key] for view in views])
 
     def _take_in(self, pictures: Iterable[Picture], kind: str) -> dict[str, str]:
         new = {picture.key: picture for picture in pictures if picture.key not in self._rows}
         mine = [new[key] for key in sorted(new)[self._ranks.rank :: self._ranks.count]]
-        if cached := len(mine) - self._extractor.count_missing(mine):
+        if cached := len(mine) - max(self._extractor.count_missing(mine)):
             log.info(f"Features of {cached:,} {kind} come from the cache.")
         found, unreadable = {}, {}
         with progress(f"Features of {kind}", len(mine)) as advance:

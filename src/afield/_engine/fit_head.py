@@ -8,13 +8,14 @@ from torch import Tensor
 from afield._data.dataset import Dataset, Item
 from afield._data.views import CHANGES, changes_in
 from afield._engine.feature_store import FeatureStore
+from afield._engine.names import Named
 from afield._engine.scorer import Scorer, label_indices, sample_rows
 from afield._features.extractor import Picture
 from afield._heads.base import Arrays, Head, Views
 from afield._methods.head import HeadMethod
 from afield._section import Section
 
-_MOST_TARGET_ROWS, _VIEWS_AN_IMAGE = 8192, 2
+MOST_TARGET_ROWS, _VIEWS_AN_IMAGE = 8192, 2
 
 
 def wanted_views(train: Sequence[Item], settings: Section) -> list[tuple[int, Picture]]:
@@ -30,10 +31,18 @@ def wanted_views(train: Sequence[Item], settings: Section) -> list[tuple[int, Pi
 
 @torch.no_grad()
 def fit_head(
-    method: HeadMethod, settings: Section, scorer: Scorer, store: FeatureStore, dataset: Dataset
+    method: HeadMethod,
+    settings: Section,
+    scorer: Scorer,
+    store: FeatureStore,
+    dataset: Dataset,
+    named: Named | None = None,
 ) -> Head:
     """Sets the network's last layer."""
-    head = method.fit(gather_arrays(settings, scorer, store, dataset), settings)
+    arrays = gather_arrays(settings, scorer, store, dataset)
+    if named:
+        arrays = arrays._replace(names=named.classes, strangers=named.strangers)
+    head = method.fit(arrays, settings)
     scorer.network.last_layer.weight.copy_(head.weight.T)
     scorer.network.last_layer.bias.copy_(head.bias)
     return head
@@ -45,7 +54,7 @@ def gather_arrays(
 ) -> Arrays:
     """`store` makes the views. Of the target, only the images' content has a say."""
     network, layer = scorer.network.eval(), scorer.network.last_layer
-    target = [dataset.target[row] for row in sample_rows(dataset.target, _MOST_TARGET_ROWS)]
+    target = [dataset.target[row] for row in sample_rows(dataset.target, MOST_TARGET_ROWS)]
     views = None
     if wanted := wanted_views(dataset.train, settings):
         embedded = store.fetch_views([picture for _, picture in wanted])

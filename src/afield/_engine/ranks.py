@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import inspect
+import itertools
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,8 @@ from afield._console import log
 from afield._errors import RunError, UserError
 
 _Value = TypeVar("_Value")
+_Answer = TypeVar("_Answer")
+_ANSWERS_A_TURN = 256
 
 
 def launched() -> bool:
@@ -57,6 +60,19 @@ class Ranks:
         """The rows of `work(items)`, with each rank doing a part made of whole units."""
         size = -(-len(items) // (unit * self.count)) * unit
         return torch.cat(self.gather(work(items[self.rank * size :][:size]).cpu()))
+
+    def in_turn(
+        self, work: Callable[[Sequence[_Value]], Iterator[_Answer]], items: Sequence[_Value]
+    ) -> Iterator[_Answer]:
+        """One answer for each item, in order and as they come. Every rank must take them all."""
+        own = work(items[self.rank :: self.count])
+
+        def joined() -> Iterator[_Answer]:
+            for _ in range(0, len(items), _ANSWERS_A_TURN * self.count):
+                parts = self.gather(list(itertools.islice(own, _ANSWERS_A_TURN)))
+                yield from (p[n] for n in range(len(parts[0])) for p in parts if n < len(p))
+
+        return own if self.count == 1 else joined()
 
     def wrap(self, module: nn.Module) -> nn.Module:
         if self.count == 1:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ CONFIG, IMAGES, HISTORY = "config.toml", "images.json", "log.jsonl"
 CHECKPOINT, METRICS = "checkpoint.safetensors", "metrics.json"
 OUTPUTS, REPORT, TO_LABEL = "outputs.safetensors", "report.html", "to-label.csv"
 EXPLANATIONS, SUSPECTS = "explanations.safetensors", "suspect-labels.csv"
+TO_TEACH, LABELS, INPUTS = "to-teach.csv", "labels.csv", "inputs"
 METRICS_FORMAT = 1
 
 
@@ -63,6 +64,19 @@ def check_free(folder: Path, also: tuple[str, ...] = ()) -> None:
             f"Cannot make the run in {folder}: {nearest} is not a folder that can be written."
             " Choose another --out."
         )
+
+
+def check_apart(folder: Path, named: Iterable[str], images: Iterable[str]) -> None:
+    """Refuse a class or domain folder: reading skips a run's folder, so it would be lost."""
+    top = Path(os.path.realpath(folder))
+    if not top.is_dir() or any(top in Path(os.path.realpath(path)).parents for path in named):
+        return
+    for place in {os.path.dirname(path) for path in images}:
+        if Path(os.path.realpath(place)).is_relative_to(top):
+            raise UserError(
+                f"{folder} holds some of the images, as in {place}. Choose an --out of its own, so"
+                " that later runs still find them."
+            )
 
 
 def _is_half_made(file: Path) -> bool:

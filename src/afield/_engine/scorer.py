@@ -64,16 +64,28 @@ class Scorer:
     def loss(self, items: Sequence[Item], classes: Sequence[str]) -> float:
         return float(functional.cross_entropy(self.logits(items), label_indices(items, classes)))
 
+    def sample(self, items: Sequence[Item], most: int) -> tuple[list[int], Tensor]:
+        """Random rows, and the backbone's features of them."""
+        rows = sample_rows(items, most)
+        return rows, self.features([items[row] for row in rows])
+
     def outputs(
-        self, items: Sequence[Item], rows: list[int], answer: Callable[[Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """What `answer` makes of every item, and the backbone's features of these rows alone."""
+        self,
+        items: Sequence[Item],
+        rows: list[int],
+        features: Tensor,
+        answer: Callable[[Tensor], Tensor],
+    ) -> Tensor:
+        """What `answer` makes of every item, where some rows' features are already at hand."""
         rest = sorted(set(range(len(items))) - set(rows))
-        features = self.features([items[row] for row in rows])
         others = self._run([items[row] for row in rest], answer)
         answers = others.new_empty(len(items), others.shape[1])
         answers[rows], answers[rest] = answer(features), others
-        return answers, features
+        return answers
+
+    @torch.no_grad()
+    def last_inputs_of(self, embedded: Tensor) -> Tensor:
+        return self.network.last_inputs(embedded.to(self.hardware.device)).cpu()
 
     @torch.no_grad()
     def logits_of(self, embedded: Tensor) -> Tensor:

@@ -1,11 +1,12 @@
 """A frozen backbone's features on disk, found by the image's content."""
 
-import contextlib
 import hashlib
 import os
-import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
+from afield._features.shelf import Shelf
+from afield._files import cache_folder
 from afield._model.backbones import Backbone
 from afield._model.hardware import Hardware
 from afield._model.tensor_file import digest_of_tensors
@@ -13,45 +14,36 @@ from afield._model.tensor_file import digest_of_tensors
 _VERSION = 2  # raise it when decoding, a view or embedding gives other numbers
 
 
-def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("AFIELD_CACHE") or Path(base) / "afield")
+def cache_file() -> Path:
+    return cache_folder() / "features.sqlite"
 
 
 class FeatureCache:
-    """Has a folder for each part of a backbone, which any model with that part shares."""
+    """Keeps each part of a backbone apart, so that any model with that part shares its rows."""
 
     def __init__(self, backbone: Backbone, hardware: Hardware, *, writes: bool) -> None:
-        self._folders = [_folder_of(part, hardware) for part in backbone.parts]
-        self.writes = writes
+        self._prefixes = [_name_of(part, hardware) for part in backbone.parts]
+        self._shelf, self.writes = Shelf(cache_file(), writes=writes), writes
 
     @classmethod
     def if_filled(cls, backbone: Backbone, hardware: Hardware) -> "FeatureCache | None":
         """To read what training left. Predicting adds nothing, so it never fills a disk."""
-        if not os.path.isdir(cache_folder()):
+        if not os.path.isfile(cache_file()):
             return None
         cache = cls(backbone, hardware, writes=False)
-        return cache if any(map(os.path.isdir, cache._folders)) else None
+        return cache if any(map(cache._shelf.holds_any, cache._prefixes)) else None
 
-    def holds(self, key: str, part: int = 0) -> bool:
-        return os.path.exists(self._folders[part] / key)
+    def holds(self, key: str, part: int) -> bool:
+        return self._shelf.holds(self._prefixes[part] + key)
 
-    def read(self, key: str, part: int = 0) -> bytes | None:
-        with contextlib.suppress(OSError):
-            content = (self._folders[part] / key).read_bytes()
-            if content[-4:] == _checksum(key, content[:-4]):
-                return content[:-4]
-        return None
+    def read(self, key: str, part: int) -> bytes | None:
+        return self._shelf.read(self._prefixes[part] + key)
 
-    def write(self, key: str, row: bytes, part: int = 0) -> None:
-        # The checksum exposes a torn write, and a run can do without its cache.
-        if self.writes:
-            with contextlib.suppress(OSError):
-                self._folders[part].mkdir(parents=True, exist_ok=True)
-                (self._folders[part] / key).write_bytes(row + _checksum(key, row))
+    def write(self, rows: Mapping[str, bytes], part: int) -> None:
+        self._shelf.write({self._prefixes[part] + key: row for key, row in rows.items()})
 
 
-def _folder_of(backbone: Backbone, hardware: Hardware) -> Path:
+def _name_of(backbone: Backbone, hardware: Hardware) -> str:
     identity = (
         _VERSION,
         backbone.spec.model_dump_json(exclude_defaults=True),
@@ -61,8 +53,4 @@ def _folder_of(backbone: Backbone, hardware: Hardware) -> Path:
         hardware.precision,
         backbone.last_stride,
     )
-    return cache_folder() / "features" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-
-
-def _checksum(key: str, row: bytes) -> bytes:
-    return zlib.crc32(key.encode() + row).to_bytes(4)
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """The one way from an image to its features: from the cache, or else through the backbone."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -43,13 +44,11 @@ class Extractor:
         steady = cache is not None and cache.writes
         self._embedders = [Embedder(part, hardware, steady=steady) for part in backbone.parts]
 
-    def count_missing(self, pictures: Iterable[Picture]) -> int:
-        """How many would pass the backbone, or a part of it."""
-        return sum(
-            self._cache is None
-            or not all(self._cache.holds(own.key, part) for part, own in self._for_parts(picture))
-            for picture in pictures
-        )
+    def count_missing(self, pictures: Iterable[Picture]) -> list[int]:
+        """How many would pass each part of the backbone."""
+        keys = {(part, own.key) for picture in pictures for part, own in self._for_parts(picture)}
+        missing = Counter(p for p, key in keys if not (self._cache and self._cache.holds(key, p)))
+        return [missing[part] for part in range(len(self._embedders))]
 
     def rows(self, pictures: Iterable[Picture]) -> Iterator[Row | Unreadable]:
         """One for each picture, in order."""
@@ -90,10 +89,13 @@ class Extractor:
                 continue
             batch = torch.from_numpy(np.stack([own.found[part] for own in unseen]))
             features = embed(batch.permute(0, 3, 1, 2)).cpu().numpy()
+            named = {}
             for entry, row in zip(unseen, map(np.ndarray.tobytes, features), strict=True):
                 entry.found[part] = row
-                if self._cache is not None and entry.picture.digest:
-                    self._cache.write(self._for_parts(entry.picture)[part][1].key, row, part)
+                if entry.picture.digest:
+                    named[self._for_parts(entry.picture)[part][1].key] = row
+            if self._cache is not None:
+                self._cache.write(named, part)
         for own in found:
             yield self._joined(own.found) if isinstance(own, _Decoded) else own
 

@@ -44,4 +44,4 @@ def folds_of(labels: Tensor, groups: Tensor | None = None) -> Tensor:
 def keeps_groups_whole(folds: Tensor, groups: Tensor | None) -> bool:
     if groups is None:
         return True
-    return torch.stack([groups, folds]).unique(dim=1).shape[1] == len(groups.unique())
+    return len(torch.stack([groups, folds], 1).unique(dim=0)) == len(groups.unique())

@@ -7,6 +7,7 @@ from afield._errors import first_few
 from afield._heads.base import Arrays, Head
 from afield._heads.discriminant import Gaussians, fit_gaussians
 from afield._heads.folds import how_chosen
+from afield._heads.names import with_names
 from afield._heads.place import Place, at_both_places, locate
 from afield._heads.self_labelling import self_label
 from afield._heads.tuning import Tuned, tune, with_views
@@ -41,7 +42,8 @@ def _solve(gaussians: Gaussians, arrays: Arrays, config: LdaConfig, tuned: Tuned
     head, notes = gaussians.head(tuned.shrinkage), _on_the_sources(arrays, config, tuned)
     if reason := _reason_to_stay(len(target), config):
         note = f"The head is not adapted to a target, because {reason}."
-        return head.scaled_to(arrays.source)._replace(notes=[*notes, note])
+        head = with_names(head._replace(notes=[*notes, note]), arrays, arrays.source)
+        return head.scaled_to(arrays.source)
 
     source_counts = arrays.labels.bincount()
     place = locate(gaussians, head, source_counts, target)
@@ -55,10 +57,11 @@ def _solve(gaussians: Gaussians, arrays: Arrays, config: LdaConfig, tuned: Tuned
         neighbours=config.neighbours,
     )
     home = arrays.source[:: -(-len(arrays.source) // _MOST_HOME_ROWS)]
-    head = at_both_places(head, place.centre - gaussians.centre, home, target).scaled_to(target)
+    head = at_both_places(head, place.centre - gaussians.centre, home, target)
+    head = with_names(head._replace(notes=notes), arrays, target).scaled_to(target)
     counts = head.logits(target).argmax(1).bincount(minlength=len(arrays.classes))
     shares = dict(zip(arrays.classes, (n / len(target) for n in counts.tolist()), strict=True))
-    notes += _on_the_target(place, smoothed, shares)
+    notes = head.notes + _on_the_target(place, smoothed, shares)
     return head._replace(notes=notes, target_shares=shares)
 
 
@@ -98,7 +101,8 @@ def _on_the_target(place: Place, smoothed: bool, shares: dict[str, float]) -> li
         where = (
             f"The target lies far from the sources, {distance}. That offset was taken out. Answers"
             " are no guide to class shares so far away, so they were drawn towards the sources'"
-            " shares. If the target holds mostly one class, pass --set lda.rounds=0."
+            " shares. If the target holds mostly one class, label a few of its images, or train"
+            " with --set lda.rounds=0."
         )
     helped = (
         "Images that look alike mostly got one answer, so they were labelled together."

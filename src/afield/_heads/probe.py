@@ -30,14 +30,24 @@ def fit_probe(arrays: Arrays, config: ProbeConfig) -> Head:
 
 
 def logistic(
-    rows: Tensor, labels: Tensor, classes: int, penalty: float, start: Head | None = None
+    rows: Tensor,
+    labels: Tensor,
+    classes: int,
+    penalty: float,
+    start: Head | None = None,
+    offsets: Tensor | None = None,
+    most: int = _MOST_ITERATIONS,
 ) -> Head:
-    """Minimises the summed cross-entropy plus half the penalty times the squared weights."""
+    """Minimises the summed cross-entropy plus half the penalty times the squared weights.
+
+    A row's label is a class, or a weight for each class. `offsets` are added to the logits.
+    It takes `most` steps at most.
+    """
     weight = start.weight.clone() if start else rows.new_zeros(rows.shape[1], classes)
     bias = start.bias.clone() if start else rows.new_zeros(classes)
     optimizer = torch.optim.LBFGS(
         [weight, bias],
-        max_iter=_MOST_ITERATIONS,
+        max_iter=most,
         tolerance_grad=1e-5,
         history_size=10,
         line_search_fn="strong_wolfe",
@@ -46,11 +56,14 @@ def logistic(
     def mean_loss() -> Tensor:
         loss = penalty * weight.square().sum() / 2
         for_weight, for_bias = penalty * weight, torch.zeros_like(bias)
-        for part, own in zip(rows.split(_ROWS_AT_ONCE), labels.split(_ROWS_AT_ONCE), strict=True):
-            logs = torch.addmm(bias, part, weight).log_softmax(1)
-            loss += functional.nll_loss(logs, own, reduction="sum")
-            errors = logs.exp_()
-            errors[torch.arange(len(own)), own] -= 1
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            these = slice(first, first + _ROWS_AT_ONCE)
+            part, own = rows[these], labels[these]
+            wanted = own if own.ndim == 2 else functional.one_hot(own, classes).float()
+            logs = torch.addmm(bias if offsets is None else bias + offsets[these], part, weight)
+            logs = logs.log_softmax(1)
+            loss -= (wanted * logs).sum()
+            errors = logs.exp_().mul_(wanted.sum(1, keepdim=True)).sub_(wanted)
             for_weight.addmm_(part.T, errors)
             for_bias += errors.sum(0)
         weight.grad, bias.grad = for_weight / len(rows), for_bias / len(rows)

@@ -15,6 +15,7 @@ from afield._heads.place import locate
 from afield._model.statistics import group_means
 from afield._section import Section
 
+UNKNOWN_PARTS = 32
 _CLUSTERING_ROUNDS, _MOST_MEASURED = 10, 4096
 _FEWEST_A_CLASS = 3  # target rows, below which they cannot show where a class lies
 _ENOUGH_A_CLASS = 10  # a smaller target counts for less, or a few images would set the means

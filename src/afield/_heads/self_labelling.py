@@ -13,6 +13,7 @@ from afield._heads.place import Place
 # Each is for a target far from the sources, and then for one near them.
 _SHARPNESS = (3.0, 5.0)  # the deviation of the logits that label the rows
 _PULL = (4.0, 2.0)  # towards the expected shares, which keeps one class from capturing the target
+_LEAST_LEAD = 4.0  # of a usual row's best logit over its second, near the sources
 _ANCHOR = 0.5  # the weight of all source rows in the means, against all target rows
 _FEWEST_A_CLASS = 10  # a smaller target counts for less, or a few images would set the means
 _ROWS_FOR_A_COVARIANCE = 200  # fewer count for less in it
@@ -44,7 +45,14 @@ def self_label(
     def chances(logits: Tensor) -> Tensor:
         return (logits + share_bias(logits, place.shares, pull)).softmax(1)
 
-    weight = sharpness * _weight(source, shrinkage, rows)
+    def weight_of(gaussians: Gaussians) -> Tensor:
+        weight = _weight(gaussians, shrinkage, rows)
+        # Classes that differ in small print would blur into each other, and then merge.
+        best = (rows @ weight).topk(2).values
+        lead = float((best[:, 0] - best[:, 1]).median().clamp(min=1e-3))
+        return max(sharpness, place.trust * _LEAST_LEAD / lead) * weight
+
+    weight = weight_of(source)
     near = _safe_neighbours(target, chances(rows @ weight).argmax(1), place.shares, neighbours)
     anchors = _ANCHOR * max(len(rows), _FEWEST_A_CLASS * len(source_shares)) * source_shares
     own_share, products = min(len(rows) / _ROWS_FOR_A_COVARIANCE, 1) / 2, rows.T @ rows
@@ -57,7 +65,7 @@ def self_label(
             means=(sums + anchors[:, None] * source.means) / (counts + anchors)[:, None],
             covariance=source.covariance.lerp(within, own_share),
         )
-        weight = sharpness * _weight(moved, shrinkage, rows)
+        weight = weight_of(moved)
     bias = share_bias(rows @ weight, place.shares, pull)
     return Adapted(Head(weight, bias - origin @ weight), near is not None)
 

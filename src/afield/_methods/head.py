@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from afield._heads.base import Arrays, Head
 from afield._methods.base import Needs
@@ -17,6 +17,7 @@ class HeadMethod:
     Config: type[Section]
     needs: Needs
     model: Mapping[str, Any] = field(default_factory=dict)  # its own defaults for [model]
+    names: Literal["unused", "help", "alone"] = "unused"  # of the classes
 
     @property
     def defaults(self) -> Mapping[str, Mapping[str, Any]]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from afield._errors import UserError, suggest
 from afield._heads.lda import LdaConfig, fit_lda
 from afield._heads.probe import ProbeConfig, fit_probe
-from afield._heads.prototypes import PrototypesConfig, fit_prototypes
+from afield._heads.prototypes import UNKNOWN_PARTS, PrototypesConfig, fit_prototypes
+from afield._heads.zero_shot import ZeroShotConfig, fit_zero_shot
 from afield._methods.adabn import AdaBn
 from afield._methods.base import Method, Needs
 from afield._methods.bnm import Bnm
@@ -30,6 +31,7 @@ from afield._methods.osbp import Osbp
 from afield._methods.rsc import Rsc
 from afield._methods.svb import Svb
 from afield._methods.vrex import VRex
+from afield._model.text import TEXT_BACKBONE
 
 AnyMethod = type[Method] | HeadMethod
 
@@ -45,7 +47,9 @@ AUTO = "auto"  # stands for a method until a plan is made
 AUTO_ADVICE = "The default. Picks a backbone, a method and their settings, and says why."
 TABLE = {
     "lda": Entry(
-        HeadMethod(fit_lda, LdaConfig, Needs(target_if_given=True, stands_alone=True)),
+        HeadMethod(
+            fit_lda, LdaConfig, Needs(target_if_given=True, stands_alone=True), names="help"
+        ),
         "Photos, scans and drawings. Fits a head in seconds, and adapts it to a target.",
     ),
     "prototypes": Entry(
@@ -53,13 +57,23 @@ TABLE = {
             fit_prototypes,
             PrototypesConfig,
             Needs(target_afterwards=True, unknown_output=True, stands_alone=True),
-            {"unknown_parts": 32},
+            {"unknown_parts": UNKNOWN_PARTS},
         ),
         "As lda, where the target also holds classes that no source has.",
     ),
     "probe": Entry(
         HeadMethod(fit_probe, ProbeConfig, Needs(stands_alone=True)),
         "Logistic regression on frozen features. The baseline that a head must beat.",
+    ),
+    "zeroshot": Entry(
+        HeadMethod(
+            fit_zero_shot,
+            ZeroShotConfig,
+            Needs(stands_alone=True),
+            {"backbone": TEXT_BACKBONE, "normalize": True, "unknown_parts": UNKNOWN_PARTS},
+            names="alone",
+        ),
+        "No labelled images, and classes whose everyday names say what they look like.",
     ),
     "mixstyle": Entry(
         MixStyle, "The new place differs in colour, texture or lighting. Costs almost nothing."

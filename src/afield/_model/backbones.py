@@ -1,5 +1,6 @@
 """From a backbone's name to a module that turns images into features."""
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -15,7 +16,7 @@ from afield._console import log
 from afield._data.decode import Size
 from afield._errors import UserError, first_few, first_line
 from afield._files import damaged
-from afield._model import builtin
+from afield._model import bounds, builtin
 from afield._model.architecture import MOST_PARTS, BackboneSpec, ModelConfig, Preprocessing
 from afield._model.weight_names import INSIDE
 
@@ -196,6 +197,7 @@ def rebuild_backbone(
     spec: BackboneSpec, preprocessing: Preprocessing, state: Mapping[str, Tensor]
 ) -> Backbone:
     """From what `stored_state` gave, offline."""
+    bounds.check_size(preprocessing.size)
     if spec.parts:
         if any(own.size != preprocessing.size for _, own in spec.parts):
             raise ValueError("its backbones take images of different sizes")
@@ -209,13 +211,18 @@ def rebuild_backbone(
 
         inner = {name.removeprefix(INSIDE): value for name, value in state.items()}
         return Backbone(from_transformers.build(spec, inner), spec, preprocessing)
-    if spec.library == "timm":
+
+    def build() -> nn.Module:
+        if spec.library != "timm":
+            return builtin.build(spec.name, preprocessing.size)
         from afield._model import from_timm
 
-        encoder = from_timm.load(spec.name, preprocessing.size, pretrained=False, state=None)[0]
-    else:
-        encoder = builtin.build(spec.name, preprocessing.size)
-    backbone = Backbone(encoder, spec, preprocessing)
+        return from_timm.load(spec.name, preprocessing.size, pretrained=False, state=None)[0]
+
+    # Some of timm's models read values as they are built, which a bare shape does not have.
+    with contextlib.suppress(RuntimeError):
+        bounds.check_fits(build, state)
+    backbone = Backbone(build(), spec, preprocessing)
     backbone.load_state_dict(state, assign=True)
     return backbone
 
@@ -226,7 +233,7 @@ def _load(
     name = config.backbone.removeprefix("timm/")
 
     def adjusted(own: Preprocessing) -> tuple[Preprocessing, Size]:
-        size = config.image_size or own.size
+        bounds.check_size(size := config.image_size or own.size)
         return own.model_copy(
             update={"size": size, "pad": config.pad, "value_range": config.value_range}
         ), size

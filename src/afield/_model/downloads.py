@@ -1,5 +1,6 @@
 """What a backbone from the Hugging Face Hub would cost to fetch."""
 
+import contextlib
 import os
 
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
@@ -11,9 +12,10 @@ _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
 def is_here(name: str) -> bool:
     """Asks no server."""
-    return os.path.isdir(name) or any(
-        isinstance(try_to_load_from_cache(name, file), str) for file in _WEIGHTS
-    )
+    with contextlib.suppress(ValueError):  # it is a folder's name, or no name at all
+        if any(isinstance(try_to_load_from_cache(name, file), str) for file in _WEIGHTS):
+            return True
+    return os.path.isdir(name)
 
 
 def announce_download(name: str) -> None:

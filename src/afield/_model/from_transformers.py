@@ -13,6 +13,7 @@ from transformers.core_model_loading import revert_weight_conversion
 from transformers.utils import logging
 
 from afield._errors import UserError, first_few
+from afield._model import bounds
 from afield._model.architecture import BackboneSpec
 from afield._model.weight_names import comparable
 
@@ -28,8 +29,11 @@ _UNSAFE = (
 _UNUSED = ("id2label", "label2id", "architectures", "transformers_version", "dtype", "torch_dtype")
 _OPTIONAL = ("pooler", "mask_token", "num_batches", "relative_position_index")
 _CLASS_TOKENS = ("cls_token", "class_embedding", "class_token")
+_READ_AT_THE_CLASS_TOKEN = ("dinov2", "dinov2_with_registers", "clip_vision_model")
 _NO_CODE = {"trust_remote_code": False}
-_LOADING = {"dtype": torch.float32, "output_loading_info": True}
+# Unless told not to, transformers may fetch compiled layers from the Hub, and run them.
+AS_PUBLISHED = {"dtype": torch.float32, "use_kernels": False}
+_LOADING = {**AS_PUBLISHED, "output_loading_info": True}
 
 
 class Encoder(nn.Module):
@@ -61,6 +65,16 @@ class Encoder(nn.Module):
             else:
                 features = last.mean((2, 3))
         return features.flatten(1)
+
+    @contextlib.contextmanager
+    def sparing(self) -> Iterator[None]:
+        """Within this, the last block's MLP sees only the class token, as no other is read."""
+        mlps = [layer for name, layer in self.model.named_modules() if name.endswith(".mlp")]
+        with contextlib.ExitStack() as hooks:
+            if mlps and self.model.config.model_type in _READ_AT_THE_CLASS_TOKEN:
+                # The sum with the block's input then spreads that one row over all tokens.
+                hooks.enter_context(mlps[-1].register_forward_pre_hook(lambda _, x: x[0][:, :1]))
+            yield
 
     def published_state(self) -> dict[str, Tensor]:
         """The model's own parameters and buffers, under the names that they are published by."""
@@ -101,10 +115,9 @@ def load(
 def build(spec: BackboneSpec, state: Mapping[str, Tensor]) -> nn.Module:
     """With these weights, under their published names or any version's inner ones."""
     with quiet():
+        bounds.check_counts(spec.config, state)
         blank = _blank(_config(spec.config))
-        # transformers would fill whatever is missing, however much a stranger's config asks for.
-        if sum(map(torch.numel, blank.parameters())) > 2 * sum(map(torch.numel, state.values())):
-            raise ValueError("it holds too few weights for that model")
+        bounds.check_fits(lambda: blank, state)  # transformers would fill in whatever is missing
         names = {comparable(name): name for name in _published(blank, blank.state_dict())}
         state = {names.get(comparable(name), name): value for name, value in state.items()}
         model, report = type(blank).from_pretrained(

@@ -84,6 +84,11 @@ def _try_out(gpu: str) -> None:
         ) from None
 
 
+def hardware_for(trained_in: str, device: str, precision: str | None = None) -> Hardware:
+    """For a saved model: unless told otherwise, as it was trained, where the hardware can."""
+    return choose_hardware(device, precision or ("auto" if trained_in == "bf16" else "fp32"))
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA has a type for it."""
     worded = isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))

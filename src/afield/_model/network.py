@@ -61,6 +61,11 @@ class Network(nn.Module):
         rows: Tensor = before(self.features(embedded))
         return rows
 
+    def from_last_inputs(self, rows: Tensor) -> Tensor:
+        """The logits."""
+        logits: Tensor = self.head[list(self.head).index(self.last_layer) :](rows)
+        return logits
+
     def embedding(self, embedded: Tensor) -> Tensor:
         """The features at unit length, for matching by cosine."""
         return functional.normalize(self.features(embedded))

@@ -31,6 +31,26 @@ def class_statistics(rows: Tensor, labels: Tensor, classes: int) -> ClassStatist
     return ClassStatistics(counts, means * varied, spread.flip(0)[:_MOST_DIRECTIONS])
 
 
+def moved_back(
+    sources: ClassStatistics | None, rows: Tensor, labels: Tensor
+) -> ClassStatistics | None:
+    """Of labelled rows from another place, less that place's offset. They keep no spread."""
+    if not sources or not len(rows):
+        return None
+    if (known := sources.means.any(1)[labels]).any():
+        rows = rows - (rows - sources.means[labels])[known].mean(0)
+    found = class_statistics(rows, labels, len(sources.counts))
+    return found._replace(spread=found.spread[:0])
+
+
+def joined(sources: ClassStatistics | None, more: ClassStatistics | None) -> ClassStatistics | None:
+    if not sources or not more:
+        return sources
+    ours, theirs = ((own.counts * own.means.any(1))[:, None] for own in (sources, more))
+    means = (ours * sources.means + theirs * more.means) / (ours + theirs).clamp(min=1)
+    return ClassStatistics(sources.counts + more.counts, means, sources.spread)
+
+
 def _first_rows(labels: Tensor, classes: int) -> Tensor:
     last = torch.full((classes,), len(labels) - 1)
     return last.scatter_reduce(0, labels, torch.arange(len(labels)), "amin")

@@ -8,6 +8,7 @@ from afield._console import progress
 from afield._errors import UserError, first_line
 from afield._model.backbones import Backbone
 
+TEXT_BACKBONE = "google/siglip2-base-patch16-224"
 _KINDS = ("siglip_vision_model", "clip_vision_model")
 _TEXTS_AT_ONCE = 32
 
@@ -25,26 +26,22 @@ class TextTower:
     def __init__(self, backbone: Backbone) -> None:
         from transformers import AutoModel, AutoTokenizer
 
-        from afield._model.from_transformers import quiet
+        from afield._model.from_transformers import AS_PUBLISHED, quiet
 
         name = backbone.spec.name
         try:
             with quiet():
                 self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
                 self._model = AutoModel.from_pretrained(
-                    name, dtype=torch.float32, trust_remote_code=False
+                    name, trust_remote_code=False, **AS_PUBLISHED
                 )
         except Exception as error:  # as in `load_backbone`
             raise UserError(
-                f"Cannot get the text half of '{name}' ({first_line(error)}). Check the"
-                " connection, or do without class names with --set names.enabled=false."
+                f"Cannot get the text half of '{name}' ({first_line(error)}). Check the connection."
             ) from None
         # With no files, transformers makes up a tokenizer that knows only its special tokens.
         if len(self._tokenizer) <= len(self._tokenizer.all_special_tokens):
-            raise UserError(
-                f"{name} holds no tokenizer. Save that beside the model, or do without class"
-                " names with --set names.enabled=false."
-            )
+            raise UserError(f"{name} holds no tokenizer. Save that beside the model.")
 
     @torch.no_grad()
     def directions(self, texts: list[str]) -> Tensor:

@@ -17,7 +17,8 @@ _TILES_A_CHANNEL = 3  # in one pass, so that what lies between the products stay
 
 
 class WinogradConv2d(nn.Conv2d):
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(self, input: Tensor) -> Tensor:
+        weight, bias = self.weight, self.bias
         plain = input.is_cpu and input.dtype == torch.float32
         tiling = _Tiling(*input.shape[2:]) if self.training and plain else None
         output: Tensor
@@ -29,7 +30,7 @@ class WinogradConv2d(nn.Conv2d):
             output = _Convolve.apply(input, weight, tiling)
             output = output if bias is None else output + bias.view(-1, 1, 1)
         else:
-            output = super()._conv_forward(input, weight, bias)
+            output = super().forward(input)
         return output
 
 

@@ -1,5 +1,6 @@
 """A model that names classes."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -7,11 +8,17 @@ from torch import Tensor
 
 from afield._console import log, progress
 from afield._data.decode import Source, Unreadable
+from afield._data.groups import group_notes
 from afield._data.reading import read_path, unify_classes
+from afield._data.records import Columns, Record
+from afield._data.survey import digest_all
 from afield._errors import UserError, first_few
+from afield._judgement.review import REVIEWS, review_of
 from afield._judgement.scores import score
 from afield._predict.model import Model
 from afield._predict.prediction import Prediction
+
+_HOW_TO_LABEL = "Give class folders, or fill in a CSV's label column."
 
 
 class Classifier(Model):
@@ -20,28 +27,40 @@ class Classifier(Model):
     ) -> Iterator[Prediction]:
         if gallery:
             raise UserError("--gallery is for models trained with --task reid. Leave it out.")
-        labels = self._card.labels
         return (
             Prediction(path, None, None, str(answer))
             if isinstance(answer, Unreadable)
-            else Prediction(path, labels[answer[0]], answer[1])
+            else dataclasses.replace(answer, path=path)
             for path, answer in self._each(sources, self._decide)
         )
 
-    def _decide(self, embedded: Tensor) -> Iterable[tuple[int, float]]:
-        indices, confidences = self._card.decide(self._network.classify(embedded)[1])
-        return zip(indices.tolist(), confidences.tolist(), strict=True)
+    @property
+    def _scored_labels(self) -> list[str]:
+        return self._card.labels[: self._card.architecture.outputs]
 
-    def _evaluate(self, path: str, root: str | None) -> dict[str, Any]:
-        reading = read_path(path, root=root, classes=self.classes)
+    def _decide(self, embedded: Tensor) -> Iterator[Prediction]:
+        card, labels, names = self._card, self._card.labels, self._scored_labels
+        rows = self._network.last_inputs(embedded)
+        logits = self._network.from_last_inputs(rows).cpu()
+        marks = review_of(card, self._knowledge.regions, rows.cpu(), logits)
+        columns = (*card.decide(logits), marks, card.probabilities(logits))
+        for index, confidence, mark, row in zip(*(own.tolist() for own in columns), strict=True):
+            chances = dict(zip(names, row, strict=True))
+            yield Prediction(None, labels[index], confidence, None, (), REVIEWS[mark], chances)
+
+    def _evaluate(self, path: str, root: str | None, columns: Columns) -> dict[str, Any]:
+        reading = read_path(path, root=root, classes=self.classes, columns=columns)
+        if columns.group:
+            reading.notes += group_notes([reading], columns.group)
         for note in (*reading.notes, *unify_classes([reading], self.classes)):
             log.warning(note)
         records = [record for record in reading.records if record.label is not None]
         if not records:
             raise UserError(
-                f"{reading.path} has no labels to score against. Give class folders, or fill in a"
-                " CSV's label column. Use afield predict for unlabelled images."
+                f"{reading.path} has no labels to score against. {reading.hint or _HOW_TO_LABEL}"
+                " Use afield predict for unlabelled images."
             )
+        records = self._not_learnt(records, reading.path)
         index_of = {label: index for index, label in enumerate(self._card.labels)}
         rows, skipped = [], {}
         with progress("Scoring", len(records)) as advance:
@@ -50,7 +69,10 @@ class Classifier(Model):
                     skipped[record.path] = result.error
                     log.warning(f"Skipping {record.path}: {result.error}.")
                 else:
-                    rows.append((record.label, index_of[result.label], record.domain))
+                    answer = index_of[result.label]
+                    rows.append(
+                        (record.label, answer, record.domain, result.confidence, record.group)
+                    )
                 advance()
         if not rows:
             raise UserError(f"None of the images in {reading.path} can be read.")
@@ -62,3 +84,17 @@ class Classifier(Model):
                 f" {first_few(self.classes)}."
             )
         return {**scores, "skipped": skipped}
+
+    def _not_learnt(self, records: list[Record], path: str) -> list[Record]:
+        if not (self._knowledge.marks or self._knowledge.earlier_marks):
+            return records
+        digests = digest_all([record.path for record in records]).digests
+        learnt = {file for file, digest in digests.items() if self._knowledge.has_learnt(digest)}
+        if not (rest := [record for record in records if record.path not in learnt]):
+            raise UserError(
+                f"The model learnt from the label of every image in {path}, so they cannot score"
+                " it. Its report has a figure by cross-validation, if the images were random."
+            )
+        if learnt:
+            log.warning(f"Left out, as the model learnt from their labels: {len(learnt):,} images.")
+        return rest

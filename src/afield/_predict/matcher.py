@@ -10,7 +10,7 @@ from torch import Tensor
 from afield._console import log, progress
 from afield._data.decode import Source, Unreadable
 from afield._data.identities import read_gallery, read_test_set
-from afield._data.records import Record
+from afield._data.records import Columns, Record
 from afield._errors import UserError
 from afield._judgement.matching import score_matches
 from afield._predict.model import Model
@@ -47,9 +47,11 @@ class Matcher(Model):
             for path, answer in self._each(sources, nearest)
         )
 
-    def _evaluate(self, path: str, root: str | None) -> dict[str, Any]:
+    def _evaluate(self, path: str, root: str | None, columns: Columns) -> dict[str, Any]:
         skipped: dict[str, str] = {}
-        queries, gallery = (self._embed_all(part, skipped) for part in read_test_set(path, root))
+        queries, gallery = (
+            self._embed_all(part, skipped) for part in read_test_set(path, root, columns)
+        )
         scores = score_matches(*queries, *gallery)
         if not scores["queries"]:
             raise UserError(

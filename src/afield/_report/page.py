@@ -22,8 +22,11 @@ from afield._report.verdict import unused_name, verdict_of
 from afield._tasks.table import TASKS
 
 
-def report(run: str | os.PathLike[str]) -> Path:
-    """Write RUN/report.html from the files of a finished run. Returns its path."""
+def report(run: str | os.PathLike[str], *, root: str | os.PathLike[str] | None = None) -> Path:
+    """Write RUN/report.html from the files of a finished run. Returns its path.
+
+    `root` is where the run's images are, if they moved.
+    """
     folder = Path(run)
     card = load_card(folder)
     if not (folder / run_folder.METRICS).is_file():
@@ -31,7 +34,7 @@ def report(run: str | os.PathLike[str]) -> Path:
             f"{folder} has no {run_folder.METRICS}. A report needs the whole folder of a finished "
             "run; afield resume finishes one."
         )
-    dataset = load_dataset(folder / run_folder.IMAGES)
+    dataset = load_dataset(folder / run_folder.IMAGES, os.fspath(root) if root else None)
     recipe = read_recipe(folder / run_folder.CONFIG)
     history = read_log(folder / run_folder.HISTORY)
     again = command("train", "--recipe", folder / run_folder.CONFIG, "--out", unused_name(folder))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from afield._data.dataset import Dataset
 from afield._engine.outputs import Explanations, Outputs
-from afield._model.card import WEIGHTS, Card, load_network
+from afield._model.card import WEIGHTS, Card, load_model
 from afield._report.pictures import Tile, heat_address, tiles
 from afield._tasks.explain import Cases, choose_cases, heat_of
 
@@ -47,7 +47,7 @@ def reasons_of(
     # Labels that came after the run has finished make other images the ones to show.
     new = [n for n, row in enumerate(chosen.rows) if row not in heat and images[n].address]
     if new and (folder / WEIGHTS).is_file():
-        maps = heat_of(load_network(folder, card), card, [items[n] for n in new])
+        maps = heat_of(load_model(folder, card)[0], card, [items[n] for n in new])
         heat |= dict(zip((chosen.rows[n] for n in new), maps, strict=True))
 
     cases, own = [], outputs[chosen.role]

@@ -15,6 +15,7 @@ from afield._judgement.scores import OpenSetConfig
 from afield._methods.base import Needs
 from afield._model.architecture import ModelConfig
 from afield._model.card import Card
+from afield._model.knowledge import Knowledge
 from afield._model.network import Network
 from afield._predict.model import Model
 
@@ -53,5 +54,7 @@ class Task(abc.ABC):
         """Save the model and what the report is drawn from. Returns the scores."""
 
     @abc.abstractmethod
-    def exported(self, network: Network, card: Card, embedded: Tensor) -> tuple[Tensor, ...]:
+    def exported(
+        self, network: Network, card: Card, knowledge: Knowledge, embedded: Tensor
+    ) -> tuple[Tensor, ...]:
         """The outputs of an ONNX file, from the backbone's features."""

@@ -11,6 +11,7 @@ from afield._errors import UserError
 from afield._methods.base import Needs
 from afield._model.architecture import ModelConfig
 from afield._model.card import Card
+from afield._model.knowledge import Knowledge
 from afield._model.network import Network
 from afield._predict.matcher import Matcher
 from afield._tasks.base import Fitted, Task
@@ -49,5 +50,7 @@ class Reid(Task):
     def finish(self, run: Fitted) -> dict[str, Any]:
         return finish_matcher(run)
 
-    def exported(self, network: Network, card: Card, embedded: Tensor) -> tuple[Tensor, ...]:
+    def exported(
+        self, network: Network, card: Card, knowledge: Knowledge, embedded: Tensor
+    ) -> tuple[Tensor, ...]:
         return (network.embedding(embedded),)

@@ -1,4 +1,4 @@
-"""The saved model as one ONNX file, checked against onnxruntime before it is written."""
+"""`export`: converting a model, and checking it in onnxruntime before it is written."""
 
 import contextlib
 import importlib.util
@@ -8,34 +8,50 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from afield._errors import RunError, UserError, missing_extra
+from afield._export.int8 import check_agreement, images_of, narrowed
 from afield._files import write_atomically
-from afield._model.card import Card, load_card, load_network
+from afield._model.card import Card, load_card, load_model
+from afield._model.knowledge import Knowledge
 from afield._model.network import Network
+from afield._runtime.exported import FORMAT, REVIEW
 from afield._tasks.table import TASKS
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 _TOLERANCE = 1e-3
 _MOST_BYTES = 2 * 10**9  # of one protobuf message
 
 
 class _Exported(nn.Module):
-    def __init__(self, network: Network, card: Card) -> None:
+    def __init__(self, network: Network, knowledge: Knowledge, card: Card) -> None:
         super().__init__()
-        self.network, self.card = network, card
+        self.network, self.knowledge, self.card = network, knowledge, card
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         embedded = self.network.backbone(images.float().permute(0, 3, 1, 2) / 255)
-        return TASKS[self.card.task].exported(self.network, self.card, embedded)
+        return TASKS[self.card.task].exported(self.network, self.card, self.knowledge, embedded)
 
 
-def export(run: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None) -> Path:
-    """Write the model of a run as ONNX, by default to RUN/model.onnx. Returns the file's path."""
+def export(
+    run: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    details: bool = False,
+    int8: bool = False,
+) -> Path:
+    """Write the model of a run as ONNX, by default to RUN/model.onnx. Returns the file's path.
+
+    With `details`, a classifier has `review` as a fourth output. `int8` makes a transformer
+    smaller and faster, if its answers on the run's images stay nearly the same.
+    """
     folder = Path(run)
     card, path = load_card(folder), Path(out) if out else folder / "model.onnx"
     if path.suffix.lower() != ".onnx" or path.is_dir() or not path.parent.is_dir():
@@ -44,16 +60,23 @@ def export(run: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = 
         )
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise missing_extra("export", "onnx")
-    model = _Exported(load_network(folder, card), card).eval()
+    model = _Exported(*load_model(folder, card), card).eval()
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > _MOST_BYTES:
         raise UserError("This model is larger than the 2 GB that one ONNX file can hold.")
-    content = _convert(model)
-    _check(content, model)
-    write_atomically(path, content)
+    images = images_of(folder, card) if int8 else []
+    converted = _convert(model)
+    _check(whole := converted.SerializeToString(), model)
+    if int8:
+        with _quiet():
+            converted = narrowed(converted)
+        check_agreement(whole, converted.SerializeToString(), images)
+    if not details and converted.graph.output[-1].name == REVIEW:
+        del converted.graph.output[-1]  # programs unpack three outputs; afield adds it back
+    write_atomically(path, converted.SerializeToString())
     return path
 
 
-def _convert(model: _Exported) -> bytes:
+def _convert(model: _Exported) -> "ModelProto":
     card = model.card
     try:
         with _quiet():
@@ -72,11 +95,11 @@ def _convert(model: _Exported) -> bytes:
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this installation
-    program.model.metadata_props["format"] = str(FORMAT)
-    if TASKS[card.task].keeps_head:
-        program.model.metadata_props["labels"] = json.dumps(card.labels)
-    content: bytes = program.model_proto.SerializeToString()
-    return content
+    wanted = card.preprocessing
+    about = {"format": FORMAT, "pad": wanted.pad, "value_range": wanted.value_range}
+    labels = {"labels": card.labels} if TASKS[card.task].keeps_head else {}
+    program.model.metadata_props.update({k: json.dumps(v) for k, v in (about | labels).items()})
+    return program.model_proto
 
 
 def _check(content: bytes, model: _Exported) -> None:

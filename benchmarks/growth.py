@@ -1,0 +1,71 @@
+"""Whether the cache, the matching of ids and the search for near copies grow in line with the data.
+
+python benchmarks/growth.py
+"""
+
+import hashlib
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from scale import print_table
+
+from afield._data.near_copies import near_sets
+from afield._data.parallel import chunks
+from afield._data.reading import read_path
+from afield._features.shelf import Shelf
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    assert work()
+    return time.perf_counter() - start
+
+
+def cache(count: int, folder: Path) -> dict[str, float]:
+    keys = [hashlib.sha256(b"%d" % n).hexdigest()[:48] for n in range(count)]
+    shelf, row = Shelf(folder / "rows", writes=True), bytes(4 * 384)
+    batches = (dict.fromkeys(own, row) for own in chunks(sorted(keys), 16))
+    return {
+        "filling the cache": timed(lambda: [shelf.write(batch) for batch in batches]),
+        "reading it, in another order": timed(lambda: all(map(shelf.read, keys))),
+    }
+
+
+def ids(count: int, folder: Path) -> dict[str, float]:
+    (folder / "images").mkdir()
+    for n in range(count):
+        if n % 50_000 == 0:  # links are quick to make, and a file can have only so many
+            (original := folder / f"{n}.empty").touch()
+        (folder / f"images/id{n}.jpg").hardlink_to(original)
+    (table := folder / "train.csv").write_text(
+        "id,label\n" + "".join(f"id{n},{n % 9}\n" for n in range(count))
+    )
+    return {"matching ids to files": timed(lambda: len(read_path(str(table)).records) == count)}
+
+
+def near_copies(count: int) -> dict[str, float]:
+    rows = np.random.default_rng(0).standard_normal((count, 432), np.float32)
+    rows[::100] = rows[1::100] + rows[::100] / 10
+    sketches = {f"{n}": row for n, row in enumerate(rows)}
+    return {"near copies": timed(lambda: len(near_sets(sketches)) >= 0.0099 * count)}
+
+
+def main() -> None:
+    found = []
+    for count in (100_000, 1_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            found.append(
+                cache(count, Path(folder)) | ids(count, Path(folder)) | near_copies(count // 10)
+            )
+    small, large = found
+    rows = (
+        (n, f"{small[n]:.1f} s", f"{large[n]:.1f} s", f"{large[n] / small[n]:.1f}×") for n in small
+    )
+    print_table(("", "small", "ten times as many", "growth"), *rows)
+
+
+if __name__ == "__main__":
+    main()

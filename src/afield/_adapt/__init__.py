@@ -1,0 +1,1 @@
+"""Carrying a saved classifier to a target, and teaching it there."""

@@ -1,0 +1,80 @@
+"""Reading the labels that a person gave, and catching their typing mistakes."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from afield._adapt.images import as_items
+from afield._console import log
+from afield._data.dataset import Item
+from afield._data.reading import read_path, unify_classes
+from afield._data.records import Columns, class_key
+from afield._errors import UserError, first_few
+
+_LEAST_LIKENESS = 0.85
+
+
+def look_alike(name: str, classes: Collection[str]) -> str | None:
+    """The class that `name` may be a slip for. Names that differ in a number are apart."""
+    key = class_key(name)
+    keys = {class_key(own): own for own in classes if _numbers(own) == _numbers(name)}
+    slips = [own for own in keys if own != key and _is_one_slip(key, own)]
+    near = slips or difflib.get_close_matches(key, keys.keys() - {key}, 1, _LEAST_LIKENESS)
+    return keys[near[0]] if near else None
+
+
+def read_labels(
+    paths: Sequence[str],
+    root: str | None,
+    columns: Columns,
+    classes: list[str],
+    skipped: dict[str, str],
+) -> dict[str, Item]:
+    """By checksum. A later path overrules an earlier one, and rows with no label are ignored."""
+    readings = [read_path(path, root=root, classes=classes, columns=columns) for path in paths]
+    for note in unify_classes(readings, classes):
+        log.warning(note)
+    labelled: dict[str, Item] = {}
+    for reading in readings:
+        own: dict[str, Item] = {}
+        for item in as_items((r for r in reading.records if r.label is not None), skipped):
+            if (first := own.setdefault(item.digest, item)).label != item.label:
+                copy = f" (as its copy {item.path})" * (item.path != first.path)
+                raise UserError(
+                    f"{reading.path} labels {first.path} both '{first.label}' and '{item.label}'"
+                    f"{copy}. Keep one of the two."
+                )
+        for note in reading.notes:
+            log.warning(note)
+        if all(record.label is None for record in reading.records):
+            log.warning(f"{reading.path} has no labels. {reading.hint}".rstrip())
+        if changed := [i.path for d, i in own.items() if labelled.get(d, i).label != i.label]:
+            log.warning(f"{reading.path} replaces the earlier label of {first_few(changed, 3)}.")
+        labelled |= own
+    return labelled
+
+
+def check_new_classes(labels: Collection[str], classes: list[str], meant: Collection[str]) -> None:
+    """`meant` are new classes that the person has confirmed."""
+    settled, confirmed = list(classes), set(map(class_key, meant))
+    for name, _ in Counter(name for name in labels if name not in classes).most_common():
+        if class_key(name) not in confirmed and (other := look_alike(name, settled)):
+            raise UserError(
+                f"The label '{name}' is not a class, and looks like '{other}'. Mend it, or if it is"
+                " a new class, name it with --new-class."
+            )
+        settled.append(name)
+
+
+def _numbers(name: str) -> list[str]:
+    return re.findall(r"\d+", name)
+
+
+def _is_one_slip(typed: str, meant: str) -> bool:
+    """A letter too many, too few or wrong, or two swapped. Too easy in the shortest names."""
+
+    def shortened(word: str) -> set[str]:
+        return {word, *(word[:n] + word[n + 1 :] for n in range(len(word)))}
+
+    return len(meant) > 2 and not shortened(typed).isdisjoint(shortened(meant))

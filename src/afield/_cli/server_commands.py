@@ -1,0 +1,46 @@
+"""label and serve."""
+
+import os
+from typing import Annotated
+
+from typer import Option
+
+from afield._cli.options import Device, ModelPath, Precision, RunFolder
+
+Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")]
+
+
+def label(
+    run: RunFolder,
+    port: Port = 0,
+    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+    device: Device = None,
+) -> None:
+    """Label target images in the browser, and adapt the model to them."""
+    from afield._label import command
+
+    command.label(run, port, device or "auto", browser)
+
+
+def serve(
+    model: ModelPath,
+    host: Annotated[
+        str, Option(metavar="H", help="0.0.0.0 listens to other machines too.")
+    ] = "127.0.0.1",
+    port: Port = 8000,
+    token: Annotated[
+        str | None,
+        Option(
+            metavar="SECRET",
+            help="Require 'Authorization: Bearer SECRET'. Default: the variable AFIELD_TOKEN.",
+        ),
+    ] = None,
+    device: Device = None,
+    precision: Precision = None,
+) -> None:
+    """Answer POST /predict, whose body is one image file, with JSON."""
+    from afield._serve import command
+
+    # Read here, since typer would take an empty variable for no token.
+    token = os.environ.get("AFIELD_TOKEN") if token is None else token
+    command.serve(model, host, port, token, device, precision)

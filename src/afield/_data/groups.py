@@ -1,0 +1,105 @@
+"""Which images must stay together, and what to say where a score may be too good."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from afield._console import quoted
+from afield._data.dataset import Dataset, Item
+from afield._data.file_names import BY_FOLDER
+from afield._data.near_copies import first_of_each
+from afield._data.records import Reading
+from afield._errors import UserError, first_few, suggest
+
+Sets = Sequence[Sequence[str]]  # of the digests of near copies
+
+
+def group_notes(sources: Sequence[Reading], asked: str | None) -> list[str]:
+    if not asked:
+        return [
+            f"{reading.path} has the column '{name}', which looks like a group. Images of one"
+            " group on both sides of the split make the validation score too good. To keep each"
+            f" on one side, pass --group {quoted(name)}."
+            for reading in sources
+            for name in reading.likely_groups[:1]
+        ]
+    if lacking := [r for r in sources if not any(record.group for record in r.records)]:
+        if len(lacking) < len(sources):
+            return [f"--group {asked} gives no groups in {first_few(r.path for r in lacking)}."]
+        if asked == BY_FOLDER:
+            raise UserError(f"--group {asked} needs a subfolder for each group inside each class.")
+        columns = {name for reading in sources for name in reading.columns}
+        raise UserError(
+            f"No source has a filled column '{asked}', which --group names."
+            f" {suggest(asked, [*columns, BY_FOLDER])}"
+        )
+    return []
+
+
+def join_groups(items: list[Item], near: Sets, notes: list[str]) -> list[Item]:
+    """Near copies of one class become a group, and groups that share an image become one."""
+    rows_of = defaultdict(list)
+    for row, item in enumerate(items):
+        rows_of[item.digest].append(row)
+    sizes, joined, sprawling = Counter((item.domain, item.label) for item in items), [], set()
+    for digests in near:
+        by_class = defaultdict(list)
+        for row in (row for digest in digests for row in rows_of.get(digest, ())):
+            by_class[items[row].label].append(row)
+        for label, rows in by_class.items():
+            spread = Counter(items[row].domain for row in rows)
+            if len({items[row].digest for row in rows}) < 2:
+                continue
+            if any(2 * count > sizes[domain, label] for domain, count in spread.items()):
+                sprawling.add(str(label))
+            else:
+                joined.append(rows)
+    notes += _on_near_copies([items[row].path for rows in joined for row in rows], sprawling)
+
+    members = defaultdict(list)
+    for row, item in enumerate(items):
+        if item.group is not None:
+            members[item.group].append(row)
+    if not members and not joined:
+        return items
+    bonds = (*joined, *members.values(), *rows_of.values())
+    firsts = first_of_each(len(items), [(rows[0], row) for rows in bonds for row in rows[1:]])
+    # Named by content, so that the split does not depend on the order of the files.
+    names: dict[int, str] = {}
+    for rows in joined:
+        own = f"copies-{min(items[row].digest for row in rows)}"
+        names[firsts[rows[0]]] = min(own, names.get(firsts[rows[0]], own))
+    for name in sorted(members, reverse=True):
+        names[firsts[members[name][0]]] = name
+    return [item._replace(group=names.get(n)) for item, n in zip(items, firsts, strict=True)]
+
+
+def leaks(dataset: Dataset, near: Sets) -> Iterator[str]:
+    """Of the splits that the user made, which afield leaves as they are."""
+    trained = {item.digest for item in dataset.train}
+    groups = {item.group for item in dataset.train} - {None}
+    beside = {d for digests in near if not trained.isdisjoint(digests) for d in digests} - trained
+    for role in ("validation", "test"):
+        items: list[Item] = getattr(dataset, role)
+        for kind, paths in (
+            ("share a group with", [item.path for item in items if item.group in groups]),
+            ("are near copies of", [item.path for item in items if item.digest in beside]),
+        ):
+            if paths:
+                yield (
+                    f"{len(paths):,} of the {len(items):,} {role} images {kind} training images,"
+                    f" which makes their score too good: {first_few(paths, 3)}."
+                )
+
+
+def _on_near_copies(paths: list[str], sprawling: set[str]) -> Iterator[str]:
+    if paths:
+        yield (
+            f"{len(paths):,} source images are near copies of others, such as"
+            f" {first_few(paths[:2])}. Each set stays on one side of the validation split, whose"
+            " score would otherwise be too good."
+        )
+    if sprawling:
+        yield (
+            f"Most images of {first_few(sorted(sprawling))} are near copies of each other, and no"
+            " split can keep them apart. Add images that differ more."
+        )

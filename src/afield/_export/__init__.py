@@ -1,0 +1,1 @@
+"""The saved model as one ONNX file."""

@@ -1,0 +1,140 @@
+"""The page's addresses. Images are named by their digests, so no request names a file."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse
+from pydantic import BaseModel
+
+from afield._console import printable
+from afield._data.decode import Unreadable
+from afield._data.depth import Span
+from afield._engine.run_folder import REPORT
+from afield._errors import RunError, UserError
+from afield._label import pictures
+from afield._label.sitting import LookAlike, PileName, Sitting
+from afield._label.suspects import SuspectPile
+from afield._label.target import TargetPile
+from afield._web.guard import from_this_machine, is_token, refusal
+from afield._web.server import new_app
+
+Tab = Annotated[str, Query(max_length=64)]
+_FILES = resources.files("afield._label") / "page"
+_KINDS = {".css": "text/css", ".js": "text/javascript"}
+_NOTHING_ELSE = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_OWN_FILES = "script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'"
+_INLINE_ONLY = "style-src 'unsafe-inline'; img-src data:"
+
+
+class Answer(BaseModel):
+    image: str
+    label: str | None  # None skips the image
+    surely_new: bool = False
+
+
+def labelling_app(sitting: Sitting, token: str, span: Span | None = None) -> FastAPI:
+    def has_token(request: Request) -> Response | None:
+        if is_token(request.query_params.get("token", ""), token):
+            return None
+        return refusal(403, "Open the whole address that afield label printed, with its token.")
+
+    app = new_app("afield label", [from_this_machine, has_token])
+    _add_files(app, sitting, token, span)
+    _add_actions(app, sitting)
+    return app
+
+
+def _add_files(app: FastAPI, sitting: Sitting, token: str, span: Span | None) -> None:
+    @app.get("/")
+    def page() -> Response:
+        html = (_FILES / "page.html").read_text("utf-8").replace("{token}", token)
+        return _html(html.replace("{pile}", next(iter(sitting.piles))), _OWN_FILES)
+
+    @app.get("/page/{name}")
+    def part(name: Literal["page.css", "page.js", "classes.js", "measure.js"]) -> Response:
+        kind = _KINDS[name[name.index(".") :]]
+        return Response((_FILES / name).read_bytes(), media_type=kind)
+
+    @app.get("/images/{digest}")
+    def image(digest: str, small: bool = False) -> Response:
+        if digest not in sitting.images:
+            raise HTTPException(404, "The run has no such image.")
+        try:
+            side = pictures.SMALL if small else pictures.LARGE
+            content = pictures.as_jpeg(sitting.images[digest], side, span)
+        except Unreadable as reason:
+            raise HTTPException(404, f"This image cannot be shown: {reason}.") from None
+        return Response(content, 200, {"Cache-Control": "private, max-age=86400"}, "image/jpeg")
+
+    @app.get("/report")
+    def report() -> Response:
+        pile = sitting.piles.get("target")
+        if not (isinstance(pile, TargetPile) and pile.adapted and (pile.adapted / REPORT).exists()):
+            raise HTTPException(404, "There is no report yet. Finish writes it.")
+        return _html((pile.adapted / REPORT).read_text("utf-8"), _INLINE_ONLY)
+
+
+def _add_actions(app: FastAPI, sitting: Sitting) -> None:
+    lock = threading.Lock()
+
+    @contextmanager
+    def opened(name: PileName) -> Iterator[TargetPile | SuspectPile]:
+        if name not in sitting.piles:
+            raise HTTPException(404, "The run has no such images.")
+        try:
+            with lock:
+                yield sitting.piles[name]
+        except (UserError, RunError) as error:
+            status = 400 if isinstance(error, UserError) else 500
+            raise HTTPException(status, printable(str(error))) from None
+
+    @app.get("/progress")
+    def progress() -> dict[str, Any]:
+        return sitting.progress()
+
+    @app.get("/piles/{name}")
+    def view(name: PileName, tab: Tab) -> Response:
+        with opened(name):
+            return JSONResponse(sitting.view(name, tab))
+
+    @app.post("/piles/{name}/answer")
+    def answer(name: PileName, tab: Tab, given: Answer) -> Response:
+        with opened(name) as pile:
+            if given.image not in pile.images:
+                raise HTTPException(404, "The run has no such image.")
+            label = given.label
+            try:
+                if label is not None:
+                    label = sitting.class_named(name, label, given.surely_new)
+            except LookAlike as meant:
+                return JSONResponse({"detail": f"Did you mean {meant}?", "meant": str(meant)}, 409)
+            pile.answer(tab, given.image, label)
+            return JSONResponse(sitting.view(name, tab))
+
+    @app.post("/piles/{name}/undo")
+    def undo(name: PileName, tab: Tab) -> Response:
+        with opened(name) as pile:
+            pile.undo(tab)
+            return JSONResponse(sitting.view(name, tab))
+
+    @app.post("/piles/{name}/finish")
+    def finish(name: PileName) -> dict[str, str]:
+        with opened(name) as pile:
+            if not pile.book.labels:
+                raise UserError("Label an image first.")
+            outcome = pile.finish()
+        print(printable(outcome.path), flush=True)
+        return {key: printable(text) for key, text in outcome._asdict().items()}
+
+
+def _html(content: str, allowed: str) -> Response:
+    headers = {
+        "Content-Security-Policy": f"{_NOTHING_ELSE}; {allowed}",
+        "Referrer-Policy": "same-origin",
+        "Cache-Control": "no-store",
+    }
+    return HTMLResponse(content, headers=headers)

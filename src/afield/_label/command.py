@@ -1,0 +1,64 @@
+"""`afield label`: opening a run, and serving its page until the person stops."""
+
+import contextlib
+import secrets
+import threading
+import webbrowser
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from afield._adapt.teacher import Teacher
+from afield._console import command, log
+from afield._data.dataset import load_dataset
+from afield._engine.run_folder import IMAGES
+from afield._errors import UserError
+from afield._files import explaining_write_errors
+from afield._label.app import labelling_app
+from afield._label.sitting import Sitting
+from afield._model.card import load_classifier_card
+from afield._web.server import LOOPBACK, Server, address_of, listen
+
+
+def label(run: Path, port: int, device: str, browser: bool) -> None:
+    card = load_classifier_card(run, "learn from labels")
+    with _only_page_of(run), listen(LOOPBACK, port) as listener:
+        sitting = open_sitting(run, device)
+        token = secrets.token_urlsafe(24)
+        address = f"{address_of(listener)}/?token={token}"
+        app = labelling_app(sitting, token, card.preprocessing.value_range)
+        files = " and ".join(str(pile.book.path) for pile in sitting.piles.values())
+        log.info(f"Each label is saved at once, in {files}. Open this address; Ctrl-C stops.")
+        if browser:  # in a thread, since some browsers do not return until they are closed
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        Server(app, listener, address).run_until_stopped()
+
+
+def open_sitting(run: Path, device: str = "auto") -> Sitting:
+    advice = "Give it images to label with: " + command(
+        "adapt", run, "--target", "PATH", "--out", "NEW-RUN"
+    )
+    if not (run / IMAGES).is_file():
+        raise UserError(f"{run} is a model without its run. {advice}")
+    dataset = load_dataset(run / IMAGES)
+    teacher = Teacher(run, device=device) if dataset.target else None
+    sitting = Sitting(run, dataset, teacher, device)
+    if not sitting.piles:
+        raise UserError(f"{run} has no target, and doubts none of its source labels. {advice}")
+    return sitting
+
+
+@contextlib.contextmanager
+def _only_page_of(run: Path) -> Iterator[None]:
+    """Apart from the run's own lock, so that other commands can use the run meanwhile."""
+    with explaining_write_errors(run):
+        try:
+            held = FileLock(run / ".label.lock", blocking=False).acquire()
+        except Timeout:
+            raise UserError(
+                f"afield label is already running on {run}. Open the address that it printed, or"
+                " stop it first."
+            ) from None
+    with held:
+        yield

@@ -1,0 +1,1 @@
+"""Predicting from an exported file. Nothing here imports torch, which takes seconds."""

@@ -1,0 +1,111 @@
+"""An exported classifier at work, in onnxruntime."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from afield._data.decode import Pixels, Source, Unreadable, decode
+from afield._data.parallel import attempt_each, chunks, cores
+from afield._errors import UserError, missing_extra
+from afield._files import check_format, damaged
+from afield._predict.prediction import Prediction
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+FORMAT = 1
+REVIEW = "review"
+_BATCH = 16
+_REVIEWS = (None, "unsure", "unfamiliar")
+
+
+def is_exported(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx" and not path.is_dir()
+
+
+class ExportedModel:
+    def __init__(self, path: Path, device: str | None = None, precision: str | None = None) -> None:
+        if device not in (None, "auto", "cpu") or precision not in (None, "auto", "fp32"):
+            raise UserError(
+                f"{path} runs on the CPU, as it was exported. Leave out --device and --precision,"
+                " or name the run's folder."
+            )
+        self._session = _open(path)
+        stored = self._session.get_modelmeta().custom_metadata_map
+        version = stored.get("format", "")
+        check_format(path, int(version) if version.isdecimal() else None, FORMAT)
+        outputs = {output.name: output.shape for output in self._session.get_outputs()}
+        if "embedding" in outputs and "label" not in outputs:
+            raise UserError(f"{path} matches identities. For that, name the run's folder.")
+        self._outputs = list(outputs)
+        try:
+            self._labels: list[str] = json.loads(stored["labels"])
+            self.scored_labels = self._labels[: outputs["probabilities"][1]]
+            _, height, width, _ = self._session.get_inputs()[0].shape
+            self.decode = partial(
+                decode,
+                size=(int(height), int(width)),
+                pad=stored.get("pad") == "true",
+                span=tuple(json.loads(stored.get("value_range", "null")) or ()) or None,
+            )
+        except (LookupError, TypeError, ValueError) as error:
+            raise damaged(path, repr(error)) from None
+
+    def answer(self, images: Sequence[Pixels]) -> list[Prediction]:
+        """For images from `self.decode`."""
+        found = self._session.run(None, {"images": np.stack(images)})
+        columns = {name: values.tolist() for name, values in zip(self._outputs, found, strict=True)}
+        return [
+            Prediction(
+                None,
+                self._labels[columns["label"][row]],
+                columns["confidence"][row],
+                review=_REVIEWS[columns["review"][row]] if "review" in columns else None,
+                probabilities=dict(
+                    zip(self.scored_labels, columns["probabilities"][row], strict=False)
+                ),
+            )
+            for row in range(len(images))
+        ]
+
+    def stream(self, sources: Sequence[Source]) -> Iterator[Prediction]:
+        paths = [source if isinstance(source, str) else None for source in sources]
+        decoded = attempt_each(self.decode, sources)
+        for chunk in chunks(zip(paths, decoded, strict=True), _BATCH):
+            good = [pixels for _, pixels in chunk if not isinstance(pixels, Unreadable)]
+            answers = iter(self.answer(good) if good else ())
+            for path, pixels in chunk:
+                if isinstance(pixels, Unreadable):
+                    yield Prediction(path, None, None, str(pixels))
+                else:
+                    yield dataclasses.replace(next(answers), path=path)
+
+
+def _open(path: Path) -> "InferenceSession":
+    if not path.is_file():
+        raise UserError(f"There is no file at {path}. Write one with: afield export RUN")
+    try:
+        import onnx
+        import onnxruntime
+    except ImportError:
+        raise missing_extra("An .onnx model", "onnx") from None
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # its errors are raised too
+    # By itself it would count cores that this process may not use, and ignore torch's variable.
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    options.intra_op_num_threads = int(threads) if threads.isdecimal() else cores()
+    try:
+        model = onnx.load(path, "protobuf", load_external_data=False)
+        is_computed = any(REVIEW in node.output for node in model.graph.node)
+        if is_computed and all(output.name != REVIEW for output in model.graph.output):
+            model.graph.output.add().name = REVIEW
+        content = model.SerializeToString()
+        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no narrower type
+        raise damaged(path, error) from None

@@ -1,0 +1,1 @@
+"""Telling whether new images are like those that a saved classifier knows."""

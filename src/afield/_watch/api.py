@@ -1,0 +1,81 @@
+"""`watch`: for each batch of images, whether it has shifted, and what to expect of the model."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from afield._console import command, log, progress
+from afield._data.decode import Unreadable
+from afield._data.in_memory import Data, as_paths
+from afield._errors import UserError, first_few
+from afield._judgement.drift import FALSE_ALARMS
+from afield._model.card import load_classifier_card
+from afield._predict.classifier import Classifier
+from afield._predict.sources import StrPath, expand, scratch
+from afield._watch.batch import judge_batch, shares_by_label
+
+_MOST_IMAGES = 2000  # of a batch
+
+
+@torch.no_grad()
+def watch(
+    model: StrPath,
+    batches: Data,
+    *,
+    root: StrPath | None = None,
+    image_column: str | None = None,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Compare each batch with the images that the model knows, as `afield watch --json` does."""
+    card = load_classifier_card(Path(model), "be watched")
+    classifier = Classifier(Path(model), card, device or "auto", None)
+    knowledge = classifier._knowledge
+    if not knowledge.regions:
+        mend = command("adapt", os.fspath(model), "--target", "USUAL_IMAGES", "--out", "NEW_RUN")
+        raise UserError(
+            f"{os.fspath(model)} does not record what its images are like, as it is from an earlier"
+            f" afield or had very few. Show it ten or more, and watch the new run: {mend}"
+        )
+    with scratch() as folder:
+        if not (paths := as_paths(batches, folder, "batch", os.fspath(root) if root else None)):
+            raise UserError("Name at least one batch of images to watch.")
+        # All are read first, so that a wrong path costs no wait.
+        files = [[str(source) for source in expand(path, root, image_column)] for path in paths]
+        names = [Path(path).stem if Path(path).parent == folder else path for path in paths]
+        found = [
+            {"path": name, **judge_batch(card, knowledge, *_rows_of(classifier, name, own))}
+            for name, own in zip(names, files, strict=True)
+        ]
+    return {
+        "false_alarm_rate": FALSE_ALARMS,
+        "reference": " and ".join(
+            ["target"] * bool(knowledge.target) + ["sources"] * bool(knowledge.sources)
+        ),
+        "expected": shares_by_label(card, knowledge.regions[0].answers),
+        "batches": found,
+    }
+
+
+def _rows_of(
+    model: Classifier, batch: str, files: list[str]
+) -> tuple[list[str], Tensor, Tensor, int]:
+    """The readable images of a random sample, their rows and logits, and the batch's size."""
+    drawn = torch.randperm(len(files), generator=torch.Generator().manual_seed(0))
+    sample, network = [files[n] for n in drawn[:_MOST_IMAGES]], model._network
+    rows, skipped = {}, []
+    with progress(f"Watching {batch}", len(sample)) as advance:
+        for path, row in model._each(sample, network.last_inputs):
+            if isinstance(row, Unreadable):
+                skipped.append(f"{path} ({row})")
+            else:
+                rows[str(path)] = row
+            advance()
+    if not rows:
+        raise UserError(f"None of the images in {batch} can be read: {first_few(skipped, 3)}.")
+    if skipped:
+        log.warning(f"Skipping {len(skipped):,} images: {first_few(skipped, 3)}.")
+    inputs = torch.stack(list(rows.values()))
+    return [*rows], inputs.cpu(), network.from_last_inputs(inputs).cpu(), len(files) - len(skipped)

@@ -1,0 +1,1 @@
+"""What the labelling page and the prediction service share."""

@@ -1,0 +1,124 @@
+"""Validation must not be flattered by a patient, a burst or a copy on both sides."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import afield
+from afield._data.dataset import load_dataset
+from afield._data.near_copies import near_sets
+from afield._data.records import Record
+from afield._data.roles import DataConfig, Roles
+from afield._data.splits import make_dataset
+from support import quick_train
+
+
+def blotches(seed, side=16):
+    coarse = np.random.default_rng(seed).integers(0, 256, (6, 6, 3), np.uint8)
+    return np.asarray(Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def write_patients(folder, noise):
+    """A label says nothing but who the patient is, so 50% is the truth."""
+    rows = ["patientid,path,label"]
+    for patient, shot in np.ndindex(60, 4):
+        grain = np.random.default_rng([patient, shot]).normal(0, noise, (16, 16, 1))
+        pixels = (blotches(patient) + grain).clip(0, 255).astype(np.uint8)
+        Image.fromarray(pixels).save(folder / f"{patient}_{shot}.png")
+        rows.append(f"{patient},{patient}_{shot}.png,{'ab'[patient % 2]}")
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return folder / "labels.csv"
+
+
+def patients_of(run):
+    dataset = load_dataset(run.path / "images.json")
+    return [
+        {item.path.rpartition("/")[2].partition("_")[0] for item in items}
+        for items in (dataset.train, dataset.validation)
+    ]
+
+
+def test_a_group_column_is_pointed_out_and_makes_validation_honest(tmp_path, cli):
+    table, options = write_patients(tmp_path, 25), {"method": "probe"}
+    options["settings"] = {"data.validation": 0.4}
+    plain = quick_train(table, tmp_path / "a", **options)
+    assert "--group patientid" in plain.metrics["notes"][0]
+    assert "--group patientid" in cli("check", table).out
+    assert "--group patientid" in afield.report(plain).read_text("utf-8")
+    grouped = quick_train(table, tmp_path / "b", group="patientid", **options)
+    assert set.isdisjoint(*patients_of(grouped))
+    assert grouped.metrics["accuracy"] < 0.68 < plain.metrics["accuracy"]
+    widths = [
+        run.metrics["interval"]["high"] - run.metrics["interval"]["low"] for run in (plain, grouped)
+    ]
+    assert widths[1] > 1.3 * widths[0]
+    assert json.loads(cli("check", table, "--group", "patientid", "--json").out)["groups"] == 60
+    with pytest.raises(afield.UserError, match="Did you mean 'patientid'"):
+        quick_train(table, tmp_path / "c", group="patient")
+
+
+def test_near_copies_stay_on_one_side_with_no_option(tmp_path, cli):
+    run = quick_train(table := write_patients(tmp_path, 1), tmp_path / "run", method="lda")
+    assert set.isdisjoint(*patients_of(run)) and all(patients_of(run))
+    assert any("240 source images are near copies" in note for note in run.metrics["notes"])
+    assert len(json.loads(cli("check", table, "--json").out)["near_copies"]) == 60
+
+
+def test_a_users_own_validation_is_used_and_its_near_copies_are_named(tmp_path, domains):
+    for n in range(12):
+        (folder := tmp_path / "train" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(blotches(n, 96)).save(folder / f"{n}.png")
+    (tmp_path / "held/a").mkdir(parents=True)
+    Image.fromarray(blotches(0, 96)).resize((70, 70)).save(tmp_path / "held/a/again.jpg")
+    Image.fromarray(blotches(99, 96)).save(tmp_path / "held/a/new.png")
+    run = quick_train(tmp_path / "train", tmp_path / "run", validation=tmp_path / "held")
+    dataset = load_dataset(run.path / "images.json")
+    assert (len(dataset.train), len(dataset.validation), dataset.domains) == (12, 2, ["train"])
+    assert any("1 of the 2 validation images are near copies" in n for n in dataset.notes)
+    with pytest.raises(afield.UserError, match="one role"):
+        quick_train(domains, tmp_path / "b", validation=domains / "day", test=domains / "day")
+
+
+def test_subfolders_can_be_the_groups(tmp_path):
+    write_patients(tmp_path, 25)
+    for file in list(tmp_path.glob("*.png")):
+        patient = int(file.name.partition("_")[0])
+        (folder := tmp_path / "set" / "ab"[patient % 2] / f"p{patient}").mkdir(
+            parents=True, exist_ok=True
+        )
+        shutil.move(file, folder)
+    run = quick_train(tmp_path / "set", tmp_path / "run", group="folder", layout="classes")
+    assert set.isdisjoint(*patients_of(run)) and all(patients_of(run))
+
+
+ROWS = st.tuples(
+    st.sampled_from("ab"), st.sampled_from("xy"), st.integers(0, 9), st.integers(0, 50)
+)
+
+
+@given(st.lists(ROWS, max_size=60), st.integers(0, 5))
+def test_no_group_and_no_copy_straddles_the_split(rows, seed):
+    rows = [("a", "x", 0, 0), ("b", "x", 0, 1), *rows]
+    records = [
+        Record(f"{n}", r[0], r[1], None, f"{r[2]}" if r[2] else None) for n, r in enumerate(rows)
+    ]
+    digests = {f"{n}": f"{row[3]:032}" for n, row in enumerate(rows)}
+    roles = Roles(records, [], [], [], {}, [])
+    data = make_dataset(roles, digests, {}, DataConfig(validation=0.3), seed)
+    train, held = ([rows[int(i.path.rpartition("/")[2])] for i in own] for own in data[2:4])
+    assert len(train) + len(held) == len(rows) and {row[0] for row in train} == {"a", "b"}
+    assert {row[2] for row in train} & {row[2] for row in held} <= {0}
+    assert {row[3] for row in train}.isdisjoint(row[3] for row in held)
+
+
+def test_near_copies_are_found_among_many():
+    random = np.random.default_rng(0)
+    rows = random.standard_normal((6000, 144), np.float32)
+    rows[3000:3500] = rows[:500] + 0.12 * random.standard_normal((500, 144), np.float32)
+    found = near_sets({f"{n:04}": row for n, row in enumerate(rows)})
+    assert sorted(found) == [[f"{n:04}", f"{n + 3000}"] for n in range(500)]

@@ -1,0 +1,152 @@
+"""Class names, image-text backbones, and several backbones in one model."""
+
+import json
+import shutil
+import tomllib
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+import afield
+from afield._auto import candidates, trials
+from afield._features.embedder import Embedder
+from afield._heads.base import Arrays
+from afield._heads.lda import LdaConfig, fit_lda
+from afield._model.text import TextTower
+from support import CLASSES, hugging_face, image_text_model, quick_train, write_domains, write_flat
+
+
+@pytest.fixture(scope="module")
+def siglip(tmp_path_factory):
+    return image_text_model(tmp_path_factory.mktemp("siglip"))
+
+
+@pytest.fixture
+def knowing(siglip, domains, monkeypatch, tmp_path):
+    """Stands in for pretraining: a text that names a class points to that class's images."""
+    monkeypatch.setattr(candidates, "TEXT_BACKBONE", str(siglip))
+    model = afield.load(quick_train(domains, tmp_path / "aid", method="probe", backbone=siglip))
+    rows = torch.from_numpy(model.embed([domains / "night", *write_flat(tmp_path / "aids")]))
+    labels = torch.cat([torch.arange(30) // 10, torch.arange(90) % 3])
+    weight = (torch.linalg.pinv(rows) @ torch.eye(3)[labels]).T
+    read = []
+
+    def directions(self, texts):
+        read.extend(texts)
+        found = [next((n for n, name in enumerate(CLASSES) if name in text), 3) for text in texts]
+        return torch.cat([weight, 0.5 * weight.sum(0, keepdim=True)])[found]
+
+    monkeypatch.setattr(TextTower, "directions", directions)
+    return read
+
+
+def test_names_help_as_far_as_the_sources_bear_them_out():
+    def draw(seed, shortcut):
+        labels = torch.arange(300) % 3
+        rows = torch.randn(300, 12, generator=torch.Generator().manual_seed(seed))
+        rows[:, :3] += 3 * torch.eye(3)[labels]
+        rows[:, 3:6] += 3 * torch.eye(3)[(labels + shortcut) % 3]  # which holds only at home
+        return rows, labels
+
+    def accuracy(names):
+        arrays = Arrays(*draw(0, 0), list("abc"), torch.empty(0, 12), names=names)
+        head, (rows, labels) = fit_lda(arrays, LdaConfig()), draw(1, 1)
+        return float((head.logits(rows).argmax(1) == labels).float().mean())
+
+    names = torch.eye(3, 12)
+    assert accuracy(names) > accuracy(None) + 0.2
+    assert accuracy(names.roll(1, 0)) == accuracy(torch.eye(12)[9:]) == accuracy(None)
+
+
+def test_the_text_half_is_read_and_never_saved(siglip, domains, tmp_path):
+    run = quick_train(domains / "day", tmp_path / "run", method="lda", backbone=siglip)
+    assert any("The class names alone label" in note for note in run.metrics["head"]["notes"])
+    assert not any("text" in name for name in load_file(run.path / "model.safetensors"))
+
+
+def test_names_alone_make_a_model_that_nothing_has_checked(knowing, tmp_path, cli):
+    truths = write_flat(tmp_path / "site", count=30)
+    options = ("--target", tmp_path / "site", "--describe", "hoops=a picture of rings")
+    result = cli(
+        "train", "--classes", "across,down,hoops", *options, "--out", run := tmp_path / "r"
+    )
+    assert result.status == 0 and "Nothing has checked this model" in result.out
+    assert afield.Run(run).metrics["verdict"] == "unknown"
+    assert knowing == ["a photo of across.", "a photo of down.", "a picture of rings"]
+    found = afield.load(run).predict([*truths])
+    assert all(row.label == truths[row.path].replace("rings", "hoops") for row in found)
+    assert "cannot tell" in afield.report(run).read_text("utf-8")
+    (table := tmp_path / "l.csv").write_text(f"path,label\n{found[0].path},{found[0].label}")
+    assert afield.adapt(run, labels=table, out=tmp_path / "more").metrics["adapted"]["labels"] == 1
+
+
+def test_names_alone_can_say_unknown(knowing, domains, tmp_path):
+    options = {"classes": "across,down", "open_set": True, "test": domains / "night"}
+    metrics = afield.train(out=tmp_path / "run", **options).metrics
+    assert metrics["recall"].keys() == {"across", "down", "unknown"} and metrics["hos"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "--classes"),
+        ({"classes": "cat"}, "two names"),
+        ({"classes": "cat,dog", "method": "lda"}, "no source is named"),
+        ({"classes": "cat,dog", "backbone": "digits"}, "not an image-text model"),
+        ({"classes": "cat,dog", "describe": {"dogs": "a dog"}}, "Did you mean 'dog'"),
+    ],
+)
+def test_what_names_cannot_do_gets_a_message(options, message, tmp_path):
+    with pytest.raises(afield.UserError, match=message):
+        afield.train(out=tmp_path / "run", **options)
+
+
+def test_two_backbones_are_cached_saved_and_exported_as_one(siglip, domains, tmp_path, monkeypatch):
+    dino, seen, embed = hugging_face("dinov2", tmp_path / "dino"), [], Embedder.__call__
+    options = {"method": "lda", "settings": {"lda.views": 0}}
+    quick_train(domains / "day", tmp_path / "one", backbone=dino, **options)
+    monkeypatch.setattr(Embedder, "__call__", lambda own, x: seen.append(len(x)) or embed(own, x))
+    run = quick_train(domains / "day", tmp_path / "run", backbone=f"{dino}+{siglip}", **options)
+    assert sum(seen) == 30
+    shutil.rmtree(dino)
+    found = afield.load(run).predict(domains / "dusk")
+    assert json.loads((run.path / "model.json").read_text())["architecture"]["width"] == 32
+    images = np.stack([Image.open(row.path) for row in found])
+    confidences = onnxruntime.InferenceSession(afield.export(run)).run(None, {"images": images})[1]
+    assert confidences.tolist() == pytest.approx([row.confidence for row in found], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("budget", "is_there", "said"),
+    [(None, True, "With --budget"), ("30m", True, "+"), ("30m", False, "is skipped")],
+)
+def test_auto_adds_the_second_backbone_if_it_can(
+    siglip, tmp_path, monkeypatch, budget, is_there, said
+):
+    monkeypatch.setattr(candidates, "PHOTO_BACKBONE", str(hugging_face("dinov2", tmp_path / "a")))
+    monkeypatch.setattr(candidates, "TEXT_BACKBONE", str(siglip if is_there else tmp_path / "no"))
+    photos = write_domains(tmp_path / "photos", side=64, count=4)
+    run = afield.train(photos / "day", out=tmp_path / "run", budget=budget)
+    config = tomllib.loads((run.path / "config.toml").read_text())
+    assert ("+" in config["model"]["backbone"]) == (said == "+")
+    assert any(said in reason for reason in config["auto"]["reasons"])
+
+
+def test_a_rival_that_runs_out_of_memory_is_passed_over(tmp_path, monkeypatch):
+    def hits(self, config, workbench):
+        if config.train.method != "lda":
+            raise RuntimeError("MPS backend out of memory")
+        return [torch.arange(100) < 50]
+
+    monkeypatch.setattr(trials.Trials, "hits", hits)
+    photos, backbone = (
+        write_domains(tmp_path / "p", side=64),
+        hugging_face("dinov2", tmp_path / "a"),
+    )
+    run = afield.train(photos, out=tmp_path / "run", backbone=backbone, freeze=True)
+    assert run.metrics["method"] == "lda"
+    assert "ran out of memory" in (run.path / "config.toml").read_text()

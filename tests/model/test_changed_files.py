@@ -1,0 +1,185 @@
+"""A stored file with any one value changed opens or gives one message, in little memory.
+
+The report's files are in tests/report/test_changed_runs.py.
+"""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import tomli_w
+import torch
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+import afield
+from afield._model.tensor_file import read_tensors, write_tensors
+from support import hugging_face, quick_train
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+ODD = st.sampled_from(
+    [-1, 0, 1, 3, 4096, 10**6, 10**30, 1e-300, 0.5, "", "x", True, [], [10**6], {}]
+)
+TENSORS = st.sampled_from(
+    [
+        lambda own: own[:0] if own.ndim else own[None],
+        lambda own: own[None],
+        lambda own: own * 0,
+        lambda own: -own,
+        lambda own: own * 10**12,
+        lambda own: own.double(),
+        lambda own: own.long(),
+        lambda own: own * torch.nan,
+        lambda own: own + torch.inf,
+    ]
+)
+
+
+def trials(count):
+    shared = [HealthCheck.function_scoped_fixture]
+    return settings(max_examples=count, suppress_health_check=shared, phases=[Phase.generate])
+
+
+@contextlib.contextmanager
+def under_a_cap():
+    """One more gigabyte than the process has now."""
+    import resource
+
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_DATA, (used + 2**30, before[1]))
+    try:
+        yield
+    except (afield.UserError, afield.RunError) as error:
+        assert not re.search(r"out of memory|allocate|bad_alloc|\(\)\.", str(error))
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+def places(content):
+    for key in content if isinstance(content, dict) else range(min(len(content), 2)):
+        yield content, key
+        if isinstance(content[key], dict | list):
+            yield from places(content[key])
+
+
+def change(data, content, leave=()):
+    holder, key = data.draw(
+        st.sampled_from([own for own in places(content) if own[1] not in leave])
+    )
+    holder[key] = data.draw(ODD)
+    return content
+
+
+@pytest.fixture(scope="module")
+def runs(domains, tmp_path_factory):
+    root, night = tmp_path_factory.mktemp("stored"), domains / "night"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("afield._api._write_report", lambda folder: None)
+        patch.setenv("AFIELD_CACHE", str(root / "cache"))
+        backbone = hugging_face("dinov2", root / "backbone")
+        quick_train(domains / "day", root / "vit", backbone=backbone, method="lda", target=night)
+        run = quick_train(domains / "day", root / "plain", method="lda", target=night)
+        afield.adapt(run, labels=night, out=root / "digits")
+        patch.setattr("afield._tasks.classify.finish_classifier", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            quick_train(domains / "day", root / "stopped", settings={"train.checkpoint_seconds": 0})
+    return root
+
+
+def copy_of(folder, tmp_path):
+    shutil.rmtree(tmp_path / "run", ignore_errors=True)
+    return shutil.copytree(folder, tmp_path / "run")
+
+
+def use(run, domains):
+    assert all(0 <= row.confidence <= 1 for row in afield.load(run).predict(domains / "day/rings"))
+
+
+@pytest.mark.parametrize("kind", ["vit", "digits"])
+@trials(120)
+@given(data=st.data())
+def test_a_card(runs, domains, tmp_path, kind, data):
+    file = copy_of(runs / kind, tmp_path) / "model.json"
+    file.write_text(json.dumps(change(data, json.loads(file.read_text()))))
+    with under_a_cap():
+        use(file.parent, domains)
+
+
+@pytest.mark.parametrize(
+    ("kind", "edit"),
+    [
+        ("vit", lambda c: c["architecture"]["backbone"]["config"].update(num_hidden_layers=10**6)),
+        ("vit", lambda card: card["preprocessing"].update(size=[4096, 4096])),
+        ("digits", lambda card: card["preprocessing"].update(size=[2048, 2048])),
+        ("digits", lambda card: card.update(temperature=1e-300)),
+        (
+            "digits",
+            lambda c: c["architecture"]["backbone"].update(
+                library="timm", name="vit_giant_patch14_224"
+            ),
+        ),
+    ],
+)
+def test_a_costly_card_is_refused(runs, tmp_path, kind, edit):
+    file = copy_of(runs / kind, tmp_path) / "model.json"
+    edit(card := json.loads(file.read_text()))
+    file.write_text(json.dumps(card))
+    with under_a_cap():
+        afield.load(file.parent)
+        pytest.fail("it opened")
+
+
+@trials(100)
+@given(data=st.data())
+def test_a_models_tensors(runs, domains, tmp_path, data):
+    run = copy_of(runs / "digits", tmp_path)
+    tensors = {k: v.clone() for k, v in read_tensors(run / "model.safetensors", 2)[0].items()}
+    name = data.draw(st.sampled_from(sorted(tensors)))
+    tensors[name] = data.draw(TENSORS)(tensors[name])
+    card = json.loads((run / "model.json").read_text())
+    card["weights_digest"] = write_tensors(run / "model.safetensors", tensors, 2)
+    (run / "model.json").write_text(json.dumps(card))
+    with under_a_cap():
+        use(run, domains)
+        json.dumps(afield.watch(run, [domains / "dusk"]), allow_nan=False)
+        afield.adapt(run, target=domains / "dusk", out=run / "next")
+
+
+@pytest.mark.parametrize(
+    "name", ["config.toml", "images.json", "log.jsonl", "checkpoint.safetensors"]
+)
+@trials(40)
+@given(data=st.data())
+def test_a_stopped_run(runs, tmp_path, name, data):
+    file = copy_of(runs / "stopped", tmp_path) / name
+    if name == "config.toml":  # these ask for much work, as a user may
+        content = change(data, tomllib.loads(file.read_text()), ("steps", "batch_size", "devices"))
+        file.write_text(tomli_w.dumps(content))
+    elif name == "checkpoint.safetensors":
+        tensors = {k: v.clone() for k, v in read_tensors(file, 2)[0].items()}
+        key = data.draw(st.sampled_from(sorted(tensors)))
+        write_tensors(file, tensors | {key: data.draw(TENSORS)(tensors[key])}, 2)
+    else:
+        first, *rest = file.read_text().splitlines()
+        file.write_text("\n".join([json.dumps(change(data, json.loads(first))), *rest, ""]))
+    with under_a_cap():
+        assert afield.resume(file.parent).metrics["method"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_behind_the_output_is_one_message(domains):
+    with open("/dev/full", "w") as full:
+        words = [sys.executable, "-m", "afield", "check", domains, "--json"]
+        result = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (
+        1,
+        "Error: Cannot use the output: No space left on device.\n",
+    )

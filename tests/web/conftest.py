@@ -1,0 +1,39 @@
+import contextlib
+import threading
+import time
+
+import httpx
+import pytest
+
+from afield._web.server import LOOPBACK, Server, address_of, listen
+
+
+@pytest.fixture
+def client_of():
+    """Serves an app on loopback, in a thread, and gives a client for it."""
+    with contextlib.ExitStack() as stack:
+
+        def start(app, **options):
+            listener = listen(LOOPBACK, 0)
+            server = Server(app, listener, address_of(listener))
+            thread = threading.Thread(target=server.run_until_stopped)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(setattr, server, "should_exit", True)
+            client = httpx.Client(
+                base_url=address_of(listener), timeout=120, trust_env=False, **options
+            )
+            return stack.enter_context(client)
+
+        yield start
+
+
+@pytest.fixture
+def until():
+    def wait(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    return wait
