@@ -1,5 +1,6 @@
 """The arrays that a run's head is fitted from, for benchmarks that try many heads on them."""
 
+import argparse
 import logging
 import tempfile
 from collections.abc import Iterator
@@ -78,6 +79,14 @@ def draft_of(case: Case, head: Head) -> tuple[Draft, dict[str, Any] | None]:
     )
     settled = settle(card, knowledge, rows, head.logits(rows))
     return Draft(settled.card, settled.knowledge, head), settled.estimate
+
+
+def parser_of(about: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("recipe", nargs="?", default="field")
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--seeds", default="0,1,2")
+    return parser
 
 
 def cases(

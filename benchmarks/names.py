@@ -3,12 +3,10 @@
 python benchmarks/names.py field --data field
 """
 
-import argparse
 from collections import defaultdict
-from pathlib import Path
 
 import torch
-from cached import cases, over_seeds
+from cached import cases, over_seeds, parser_of
 from scale import print_table
 
 from afield._auto.candidates import PHOTO_BACKBONE, TEXT_BACKBONE
@@ -19,11 +17,7 @@ from afield._model.text import TextTower
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipe")
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", default="0,1,2")
-    options = parser.parse_args()
+    options = parser_of(__doc__).parse_args()
     both = f"{PHOTO_BACKBONE}+{TEXT_BACKBONE}"
     every = list(cases(options.recipe, options.data, options.seeds, backbone=both))
     most = max(len(case.arrays.classes) for case in every)

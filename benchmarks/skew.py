@@ -6,13 +6,11 @@ Each seed draws its own classes. With an open-set recipe, prototypes meets targe
 alone, against lda that rejects by a threshold.
 """
 
-import argparse
 from collections import defaultdict
-from pathlib import Path
 from statistics import fmean
 
 import torch
-from cached import Case, cases
+from cached import Case, cases, parser_of
 from scale import print_table
 
 from afield._heads.base import Head
@@ -46,11 +44,7 @@ def ignoring(case: Case, open_set: bool) -> tuple[Head, float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipe")
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", default="0,1,2")
-    options = parser.parse_args()
+    options = parser_of(__doc__).parse_args()
     found = defaultdict(lambda: defaultdict(list))
     for case in cases(options.recipe, options.data, options.seeds):
         open_set = bool((case.truths == len(case.arrays.classes)).any())

@@ -6,13 +6,11 @@ Each draw gives 5% of the source images another class at random. As many top sus
 looked at. Labels that were wrong in the data to begin with count as misses.
 """
 
-import argparse
 from collections import defaultdict
-from pathlib import Path
 from statistics import fmean
 
 import torch
-from cached import Case, cases
+from cached import Case, cases, parser_of
 from scale import print_table
 
 from afield._judgement.suspects import find_suspects
@@ -32,11 +30,7 @@ def share_found(case: Case, draw: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipe")
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", default="0")
-    options = parser.parse_args()
+    options = parser_of(__doc__).parse_args()
     found = defaultdict(list)
     for case in cases(options.recipe, options.data, options.seeds):
         found[case.task] += [share_found(case, draw) for draw in range(DRAWS)]

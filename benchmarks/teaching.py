@@ -5,14 +5,13 @@ python benchmarks/teaching.py --data field --plot labels.png
 The model is adapted to 60% of each target, from which all labels come, and scored on the rest.
 """
 
-import argparse
 import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean, median, stdev
 
 import torch
-from cached import Case, cases, draft_of, over_seeds
+from cached import Case, cases, draft_of, over_seeds, parser_of
 from matplotlib.figure import Figure
 from scale import print_table
 
@@ -106,10 +105,7 @@ def plot(scores: dict[tuple[str, int], list[float]], file: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recipe", default="field")
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", default="0,1,2")
+    parser = parser_of(__doc__)
     parser.add_argument("--draws", type=int, default=200, help="spread over all the cases")
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()

@@ -3,15 +3,13 @@
 python benchmarks/tuning.py --data field
 """
 
-import argparse
 import contextlib
 import itertools
 from collections import Counter
-from pathlib import Path
 from statistics import fmean
 from unittest import mock
 
-from cached import Case, cases, over_seeds
+from cached import Case, cases, over_seeds, parser_of
 from scale import print_table
 
 from afield._heads import lda, place, self_labelling
@@ -67,11 +65,8 @@ def left_out(every: list[Case]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", default="0,1,2")
-    options = parser.parse_args()
-    every = list(cases("field", options.data, options.seeds))
+    options = parser_of(__doc__).parse_args()
+    every = list(cases(options.recipe, options.data, options.seeds))
     parts(every)
     left_out(every)
 

@@ -5,13 +5,11 @@ python benchmarks/watching.py --data field
 A model is fitted on half of one place. The other half is more of the same.
 """
 
-import argparse
 from collections import defaultdict
-from pathlib import Path
 from statistics import fmean
 
 import torch
-from cached import Case, cases, draft_of
+from cached import Case, cases, draft_of, parser_of
 from scale import print_table
 
 from afield._adapt.draft import Draft
@@ -58,11 +56,8 @@ def nonsense(case: Case) -> dict[str, torch.Tensor]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", default="0,1,2")
-    options = parser.parse_args()
-    every = list(cases("field", options.data, options.seeds))
+    options = parser_of(__doc__).parse_args()
+    every = list(cases(options.recipe, options.data, options.seeds))
     made_up, found = nonsense(every[0]), defaultdict(lambda: defaultdict(list))
     for case in every:
         draft, same = halves(case)

@@ -108,6 +108,13 @@ def test_rows_with_no_label_or_several_are_named(write):
     assert "no label count as unlabelled (1): 3.png" in reading.notes[1]
 
 
+def test_a_spoilt_cell_does_not_cost_a_class(write):
+    write(*(f"{n}.png" for n in range(3)))
+    table("t.csv", "filename,a,b,c", "0.png,1,0,0", "1.png,0,1,#DIV/0!", "2.png,0,0,1")
+    with pytest.raises(UserError, match="line 3: the class 'c' has '#DIV/0!'"):
+        read_path("t.csv")
+
+
 @pytest.mark.parametrize(
     "start", ["/data/upload/3/0a1b2c3d-", "C:\\Users\\me\\photos\\", "s3://bucket/photos/"]
 )

@@ -25,6 +25,7 @@ from afield._errors import UserError, first_few, suggest
 _PROBED = 40  # cells of a column that are tried as images
 _INERT = re.compile(r"'\s*[=+\-@]")  # as afield keeps a label from being a formula
 _ONES, _ZEROS = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", ""}
+_FLAGS = _ONES | _ZEROS
 _LEAST_GROUPS = 3
 
 
@@ -236,11 +237,14 @@ class _Chooser:
         return only if repeats or not self._table.has_header else None
 
     def _one_hot(self) -> list[str]:
-        flags = [
-            n
+        odd = {
+            n: [
+                row for row, cell in enumerate(self._table.columns[n]) if cell.lower() not in _FLAGS
+            ]
             for n in self._free
-            if {cell.lower() for cell in set(self._table.columns[n])} <= _ONES | _ZEROS
-        ]
+        }
+        # One spoilt cell must not cost a whole class.
+        flags = [n for n in odd if len(odd[n]) <= min(1 + self._rows // 100, self._rows // 3)]
         names = [
             "" if self._names[n] in ("unlabeled", "unlabelled") else self._table.names[n]
             for n in flags
@@ -256,6 +260,11 @@ class _Chooser:
         counts = Counter(bool(cell) and SEVERAL not in cell for cell in cells)
         if len(flags) < 2 or (counts[True] < counts[False] and self._table.file.stem != "_classes"):
             return []
+        for n in (n for n in flags if odd[n]):
+            raise UserError(
+                f"{self._table.place(odd[n][0])}: the class {self._shown([n])} has"
+                f" {self._table.columns[n][odd[n][0]][:80]!r}, where 0 or 1 belongs. Mend that row."
+            )
         self.used.append(f"a column for each class ({self._shown(flags)})")
         self._free = [n for n in self._free if n not in flags]
         self._reading.names_labels = True

@@ -12,6 +12,8 @@ from afield._data.roles import DataConfig, Roles
 from afield._errors import UserError, first_few
 from afield._seeds import derive_seed
 
+_GROUPS_A_CLASS, _MOST_FOR_GROUPS, _FEW_GROUPS = 3, 0.3, 10
+
 
 def make_dataset(
     roles: Roles,
@@ -64,6 +66,8 @@ def make_dataset(
     # No camera is expected to see every identity.
     notes += [*([] if roles.identities else class_gaps(train + validation)), *_copies(dataset)]
     notes += leaks(dataset, near)
+    if config.group and (count := len(set(map(_unit, validation)))) < _FEW_GROUPS:
+        notes.append(f"Validation holds only {count} groups, so its score is largely chance.")
     return dataset
 
 
@@ -155,7 +159,10 @@ def _hold_out(
         must_train.add(largest if 2 * size > len(cell) else _unit(cell[-1]))
     for cell in cells:
         sizes = Counter(_unit(item) for item in cell if item.group is not None)
-        wanted, taken = int(share * len(cell) + 0.5), sum(sizes[u] for u in sizes if u in held)
+        own_share = share
+        if share and 2 * sizes.total() > len(cell):  # one or two groups would say next to nothing
+            own_share = max(share, min(_GROUPS_A_CLASS / len(sizes), _MOST_FOR_GROUPS))
+        wanted, taken = int(own_share * len(cell) + 0.5), sum(sizes[u] for u in sizes if u in held)
         for unit in map(_unit, cell):
             if taken >= wanted:
                 break

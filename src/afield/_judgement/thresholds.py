@@ -26,9 +26,10 @@ class Basis(NamedTuple):
 
 def fit_review(card: Card, wanted: ReviewConfig, basis: Basis) -> tuple[ReviewRule, list[str]]:
     """Also returns what the user should know of it."""
+    usual = 0.5 if len(card.labels) > 2 else 0.6  # of two answers, one always has half
+    asked = ReviewRule(unsure_below=usual, max_error=wanted.max_error, recall=wanted.recall)
     if wanted.max_error is None and not wanted.recall:
-        return ReviewRule(), []
-    asked = ReviewRule(max_error=wanted.max_error, recall=wanted.recall)
+        return asked, []
     if not len(basis.logits):
         return asked, ["The thresholds are not set: there is no target and no validation image."]
     answers, confidence = card.decide(basis.logits)
