@@ -50,6 +50,7 @@ def write_domains(root, **options):
 
 def hugging_face(kind, folder):
     """A tiny model with random weights, saved as transformers saves one."""
+    import torch
     import transformers
 
     tokens = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 8}
@@ -66,7 +67,9 @@ def hugging_face(kind, folder):
             image_size=32, embed_dim=8, depths=[1, 1], num_heads=[2, 2], window_size=2
         ),
     }[kind]()
-    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        transformers.AutoModel.from_config(config).save_pretrained(folder)
     preprocessing = {"size": 32, "image_mean": [0.4] * 3, "image_std": [0.3] * 3}
     (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))
     return folder

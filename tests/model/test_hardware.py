@@ -80,3 +80,16 @@ def test_several_processes_on_windows_get_a_message(domains, tmp_path, monkeypat
     monkeypatch.setattr("afield._launch.sys", type("Sys", (), {"platform": "win32"}))
     with pytest.raises(afield.UserError, match="WSL"):
         quick_train(domains, tmp_path / "run", devices=2)
+
+
+def test_only_copies_to_cuda_skip_the_wait(domains, tmp_path, monkeypatch):
+    move, waits = torch.Tensor.to, []
+
+    def watched(tensor, *arguments, **options):
+        waits.append(not options.get("non_blocking"))
+        return move(tensor, *arguments, **options)
+
+    monkeypatch.setattr(torch.Tensor, "to", watched)
+    settings = {"augment.color": 0.1, "mixstyle.p": 1}
+    quick_train(domains, tmp_path / "run", method="mixstyle", settings=settings)
+    assert waits and all(waits)

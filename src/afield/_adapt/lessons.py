@@ -10,6 +10,8 @@ from afield._adapt.draft import Draft
 from afield._data.dataset import Item
 from afield._heads.teaching import Labels, Pupil
 from afield._judgement.measure import FEWEST_LABELS
+from afield._judgement.scores import CROSS_VALIDATED, Scores
+from afield._model.card import Card
 from afield._tasks.publish import scores_of
 
 _FOLDS = 10
@@ -22,6 +24,9 @@ class Held(NamedTuple):
     items: list[Item]
     logits: Tensor
     truths: Tensor
+
+    def scores(self, card: Card) -> Scores:
+        return scores_of(card, self.items, *card.decide(self.logits), CROSS_VALIDATED)
 
 
 def random_among(order: Sequence[str], labelled: Mapping[str, object]) -> list[str]:
@@ -90,6 +95,5 @@ class Lesson:
     def measured(self, random: Sequence[str]) -> dict[str, Any] | None:
         if not (held := self.held_out(random)):
             return None
-        card = self.untaught.card
-        scores = scores_of(card, held.items, *card.decide(held.logits))
+        scores = held.scores(self.untaught.card)
         return {"accuracy": scores["accuracy"], **scores["interval"], "images": scores["images"]}

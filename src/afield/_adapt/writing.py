@@ -17,7 +17,7 @@ from afield._engine.outputs import ROLES
 from afield._files import write_json
 from afield._judgement.label_files import write_labels
 from afield._judgement.measure import with_verdict
-from afield._tasks.publish import ROWS_TO_LABEL, ask_for_labels, publish, scores_of
+from afield._tasks.publish import ROWS_TO_LABEL, ask_for_labels, publish
 from afield._tasks.settle import SAMPLE_ROWS, Settled
 
 
@@ -47,7 +47,7 @@ def write_run(
     metrics |= {"head": {"notes": draft.head.notes}, "skipped": teacher.skipped, "notes": []}
     found, how = publish(folder, scorer, dataset, settled, samples), ""
     if held and len(held.items) > found.get("target", {}).get("images", 0):
-        found["target"] = scores_of(card, held.items, *card.decide(held.logits))
+        found["target"] = held.scores(card)
         how = "cross-validation"
     unlearnt = sum(not has_learnt(item.digest) for item in target)
     metrics = with_verdict(metrics | found, unlearnt, how)

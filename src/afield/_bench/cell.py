@@ -12,6 +12,7 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from afield._api import Run, resume, train
+from afield._bench.stored import Metrics, Record
 from afield._config import OLD_HEAD_DEFAULTS, Config, Tables, as_tables, resolve
 from afield._console import log
 from afield._engine import run_folder
@@ -19,6 +20,7 @@ from afield._errors import RunError, UserError
 from afield._files import explaining_write_errors, read_versioned_json, write_json
 from afield._methods.base import Method
 from afield._methods.table import known_methods
+from afield._report.stored import checked
 
 _RECORD_FORMAT = 1
 # These say where and how a run is carried out, and not what it is.
@@ -55,7 +57,9 @@ class Cell:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return Run(self.folder).metrics
+        stored = Run(self.folder).metrics
+        checked(Metrics, stored, self.folder / run_folder.METRICS)
+        return stored
 
     @property
     def scored_role(self) -> str:
@@ -64,13 +68,15 @@ class Cell:
 
     @property
     def scores(self) -> dict[str, Any]:
-        return dict(self.metrics.get(self.scored_role, {}))
+        return dict(self.metrics.get(self.scored_role) or {})
 
     @property
     def record(self) -> dict[str, Any]:
         """The `settings` asked for, and then the `seconds` of an unbroken run or an `error`."""
         file = self._record_file
-        return read_versioned_json(file, _RECORD_FORMAT) if file.is_file() else {}
+        stored = read_versioned_json(file, _RECORD_FORMAT) if file.is_file() else {}
+        checked(Record, stored, file)
+        return stored
 
     def config(self) -> Config:
         return resolve(self.recipe, as_tables(self.settings), known_methods(self._own))

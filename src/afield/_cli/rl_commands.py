@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -77,13 +76,13 @@ def _runs() -> ModuleType:
 
 
 def _finish(folder: Path, work: Callable[[], dict[str, Any]]) -> None:
-    from afield._console import log
+    from afield._console import command, log
 
     try:
         _print_returns(work())
     except KeyboardInterrupt:
         if holds_agent(folder):
-            log.info(f"Stopped. Go on with: afield resume {shlex.quote(str(folder))}")
+            log.info(f"Stopped. Go on with: {command('resume', folder)}")
         raise
     log.info(f"The agent, a plot of its returns and an animation are in {folder}.")
 
@@ -94,5 +93,8 @@ def _print_returns(scores: dict[str, Any]) -> None:
     form = "{return:.2f} ({low:.2f} to {high:.2f})"
     print_table(
         ("mean return (95% interval)", "training levels", "unseen levels"),
-        [(p, *map(form.format_map, scores[p].values())) for p in ("agent", "random")],
+        [
+            (p, *(form.format_map(scores[p][own]) for own in ("training", "unseen")))
+            for p in ("agent", "random")
+        ],
     )

@@ -17,9 +17,9 @@ def read_history(path: Path) -> list[dict[str, float]]:
     rows = []
     for line in path.read_bytes().splitlines() if path.is_file() else []:
         try:
-            row = json.loads(line)
+            row = {name: float(value) for name, value in json.loads(line).items()}
             rows.append({**row, "step": int(row["step"])})
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
             break
     return rows
 

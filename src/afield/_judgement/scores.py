@@ -16,6 +16,8 @@ from afield._section import Section
 
 Scores = dict[str, Any]
 _COVERAGE_POINTS = 20
+# Each cross-validated answer rests on the other labels, so it tells less than a fresh one would.
+CROSS_VALIDATED = 0.4
 
 
 class OpenSetConfig(Section):
@@ -39,10 +41,12 @@ def score(
     domains: Sequence[str],
     confidences: Sequence[float] | None = None,
     groups: Sequence[str | None] | None = None,
+    worth: float = 1,
 ) -> Scores:
     """Overall, by class and by domain. Rows with no label are not scored.
 
-    `confidences` adds `coverage`. Rows that share a group, such as a patient, widen the intervals.
+    `confidences` adds `coverage`. Rows that share a group, such as a patient, widen the intervals,
+    and so does a `worth` of each row under 1.
     """
     labels, other = card.labels, len(card.classes)
     index_of = {class_key(name): index for index, name in enumerate(card.classes)}
@@ -53,7 +57,7 @@ def score(
     ):
         if truth is not None:
             index = index_of.get(class_key(truth), other)
-            by_domain[domain].append(_Row(truth, index, guess, sure or 0.0, group))
+            by_domain[domain].append(_Row(truth, index, guess, sure or 0.0, group, worth))
     rows = list(itertools.chain(*by_domain.values()))
     scored = [row for row in rows if row.truth < len(labels)]
     scores = {**_summary(rows, labels, other), "per_class": _per_class(scored, labels)}
@@ -76,6 +80,7 @@ class _Row(NamedTuple):
     guess: int
     confidence: float
     group: str | None
+    worth: float
 
 
 class _Tally:
@@ -83,12 +88,14 @@ class _Tally:
 
     def __init__(self) -> None:
         self.hits = self.total = 0
+        self._worth = 1.0
         self._groups: dict[str, list[int]] = defaultdict(lambda: [0, 0])  # hits, total
 
     def add(self, row: _Row) -> None:
         hit = row.truth == row.guess
         self.hits += hit
         self.total += 1
+        self._worth = row.worth
         if row.group is not None:
             self._groups[row.group][0] += hit
             self._groups[row.group][1] += 1
@@ -98,7 +105,7 @@ class _Tally:
         return self.hits / self.total if self.total else None
 
     def interval(self) -> dict[str, float]:
-        effect = self._design_effect() if self._groups else 1.0
+        effect = (self._design_effect() if self._groups else 1.0) / self._worth
         return wilson_interval(self.hits / effect, self.total / effect)
 
     def _design_effect(self) -> float:

@@ -100,7 +100,7 @@ def _on_the_basis(basis: Basis) -> str:
     if basis.is_random_target:
         return (
             f"The thresholds are set on {len(basis.logits):,} random target labels. Each is"
-            " guaranteed, 95 times in 100, for images like the target's."
+            " guaranteed, about 95 times in 100, for images like the target's."
         )
     where = "the model's own confidence" if basis.truths is None else "the validation images"
     return (

@@ -169,10 +169,12 @@ def load_model(folder: Path, card: Card) -> tuple[Network, Knowledge]:
             network = Network(backbone, card.architecture)
         network.neck.load_state_dict(part("neck."), assign=True)
         network.head.load_state_dict(part("head."), assign=True)
+        with torch.no_grad():  # some settings fail only in use
+            network.float().eval().classify(backbone(torch.zeros(1, 3, *card.preprocessing.size)))
         layer = network.last_layer
         knowledge = knowledge_in(state, layer.in_features, len(card.classes), layer.out_features)
     except UserError:
         raise
     except Exception as error:  # a library can reject a stranger's config in any way
         raise damaged(folder / CARD, error) from None
-    return network.float().eval().requires_grad_(False), knowledge
+    return network.requires_grad_(False), knowledge

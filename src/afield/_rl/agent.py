@@ -83,7 +83,9 @@ class Agent:
         tensors, optimizer = read_tensors(path, FORMAT)[0], self._policy.optimizer
         states: dict[int, dict[str, Tensor]] = {}
         try:
-            self.updates_done = int(tensors.pop("updates_done"))
+            if not all(value.isfinite().all() for value in tensors.values()):
+                raise ValueError("some of its numbers are not finite")
+            self.updates_done = max(int(tensors.pop("updates_done")), 0)
             for name in [name for name in tensors if name.startswith("adam/")]:
                 _, index, key = name.split("/")
                 states.setdefault(int(index), {})[key] = tensors.pop(name).clone()

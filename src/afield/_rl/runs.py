@@ -8,18 +8,27 @@ from typing import Any
 
 import numpy as np
 import torch
+from typing_extensions import TypedDict  # as pydantic needs before Python 3.12
 
 from afield._console import command, log, progress
 from afield._engine import interrupts, run_folder
 from afield._engine.history import read_history
 from afield._errors import UserError
 from afield._files import read_versioned_json, write_atomically, write_json
+from afield._report.stored import checked
 from afield._rl import play, settings
 from afield._rl.agent import Agent
 from afield._rl.game import CoinRun
 from afield._rl.plot import plot_returns
 from afield._rl.settings import AgentConfig, load_config
 from afield._seeds import derive_seed
+
+_Interval = TypedDict("_Interval", {"return": float, "low": float, "high": float})
+
+
+class _Returns(TypedDict):
+    training: _Interval
+    unseen: _Interval
 
 
 def train(config: AgentConfig, folder: Path) -> dict[str, Any]:
@@ -40,7 +49,10 @@ def resume(folder: Path) -> dict[str, Any]:
     config = load_config(folder)
     if (folder / settings.METRICS).is_file():
         log.info(f"The run in {folder} has already finished.")
-        return read_versioned_json(folder / settings.METRICS, settings.FORMAT)
+        stored = read_versioned_json(file := folder / settings.METRICS, settings.FORMAT)
+        returns = {player: stored.get(player) for player in ("agent", "random")}
+        checked(dict[str, _Returns], returns, file)
+        return stored
     with run_folder.locked(folder):
         history = read_history(folder / settings.HISTORY)
         # A game's state cannot be saved, so a resumed run meets other episodes.

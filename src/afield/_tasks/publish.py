@@ -47,9 +47,11 @@ def publish(
     return metrics
 
 
-def scores_of(card: Card, items: Sequence[Item], answers: Tensor, confidence: Tensor) -> Scores:
+def scores_of(
+    card: Card, items: Sequence[Item], answers: Tensor, confidence: Tensor, worth: float = 1
+) -> Scores:
     truths, domains, groups = zip(*((i.label, i.domain, i.group) for i in items), strict=True)
-    return score(card, truths, answers.tolist(), domains, confidence.tolist(), groups)
+    return score(card, truths, answers.tolist(), domains, confidence.tolist(), groups, worth)
 
 
 def ask_for_labels(folder: Path, random: Sequence[Item], chosen: Sequence[Item]) -> None:

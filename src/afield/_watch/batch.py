@@ -8,7 +8,7 @@ from torch import Tensor
 from afield._judgement.drift import LEVEL, drift
 from afield._judgement.estimate import despite_labels, estimate_accuracy, verdict_on
 from afield._judgement.familiarity import familiarity
-from afield._judgement.scores import wilson_interval
+from afield._judgement.scores import CROSS_VALIDATED, wilson_interval
 from afield._model.card import Card
 from afield._model.knowledge import Knowledge
 
@@ -41,7 +41,8 @@ def judge_batch(
         and drifts[0].distance <= 1
         and not are_many
     ):
-        ends = wilson_interval(measured.accuracy * measured.images, measured.images)
+        worth = CROSS_VALIDATED * measured.images
+        ends = wilson_interval(measured.accuracy * worth, worth)
         estimate = {"accuracy": measured.accuracy, **ends, "doubts": [], "signals": {}}
         notes.append(f"The figure is from {measured.images:,} labels of a target like this batch.")
     if 2 * strangers > len(distinct):
