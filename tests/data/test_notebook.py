@@ -70,6 +70,11 @@ def test_such_a_run_moves_resumes_and_reports(tmp_path):
     assert "validation" in run._repr_html_() and "<across>" not in run._repr_html_()
 
 
+def test_paths_may_come_from_any_iterable(domains, tmp_path):
+    run = quick_train(domains.glob("d*"), tmp_path / "run", test={domains / "night"})
+    assert run.metrics["validation"]["domains"].keys() == {"day", "dusk"}
+
+
 def test_an_array_is_one_image_or_a_stack(trained):
     model = afield.load(trained)
     expected = [row.label for row in model.predict(PICTURES)]

@@ -18,7 +18,11 @@ FINISHED = ["1-vit/lda-transformers-5.0", "1-vit/lda-transformers-5.27", "2/lda"
 
 def stored(name, tmp_path):
     folder = shutil.copytree((HERE / name).parent, tmp_path / "stored")
-    for file in (*folder.glob("*/config.toml"), *folder.glob("*/images.json")):
+    for file in (
+        *folder.glob("*/config.toml"),
+        *folder.glob("*/images.json"),
+        *folder.glob("*/*.csv"),
+    ):
         text = file.read_text().replace("{here}", folder.as_posix())
         file.write_text(text.replace("{images}", IMAGES.as_posix()))
     return folder / Path(name).name
@@ -42,6 +46,16 @@ def test_a_stored_run_predicts_reports_and_repeats(name, tmp_path):
 @pytest.mark.parametrize("name", ["1-vit/stopped-transformers-5.0", "2/stopped"])
 def test_a_stopped_run_resumes_to_the_same_model(name, tmp_path):
     assert_predicts_as_then(afield.resume(stored(name, tmp_path)).path)
+
+
+def test_an_adapted_run_predicts_reports_watches_and_goes_on(tmp_path):
+    assert_predicts_as_then(run := stored("2-adapted/run", tmp_path))
+    assert "cross-validation" in afield.report(run).read_text("utf-8")
+    assert afield.watch(run, [IMAGES / "night"])["batches"][0]["status"] == "same"
+    again = afield.adapt(run, out=tmp_path / "again")
+    assert again.metrics["measured"]["images"] == 15
+    shutil.copy(run / "expected.json", again.path)
+    assert_predicts_as_then(again.path)
 
 
 def test_a_format_1_run_of_a_head_lends_its_settings_to_another_method(tmp_path):

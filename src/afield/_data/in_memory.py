@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +28,11 @@ def as_paths(given: Data, folder: Path, name: str, root: str | None = None) -> l
         return []
     if isinstance(given, str | os.PathLike):
         return expand_patterns([os.path.expanduser(given)])
+    if isinstance(given, Iterator):  # such as a folder's glob
+        given = list(given)
     if (rows := _rows(given)) is not None:
         return [_write(rows, folder, name, root)]
-    if not isinstance(given, Sequence) and not _is_listlike(given):
+    if not _is_listlike(given):
         raise UserError(f"Give the {name} as {_KINDS}, not {type(given).__name__}.")
     return [
         path
