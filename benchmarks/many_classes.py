@@ -23,7 +23,7 @@ from afield._model.architecture import ModelConfig
 from afield._model.backbones import load_backbone
 from afield._model.hardware import choose_hardware
 
-CLASSES, TARGET, SIZES = 3000, 10_000, (25_000, 50_000, 100_000)
+CLASSES, TARGET, SIZES = 3000, 10_000, (50_000, 100_000)
 VIEWED = "08"  # a run makes views of the images with the lowest digests
 
 

@@ -126,7 +126,8 @@ def main() -> None:
         gain, lowest = (
             min((fmean(p[n] for p in v), k) for k, v in by_task.items()) for n in (0, 1)
         )
-        print(f"50 {name}: the least gain is {gain}, and the lowest accuracy {lowest}.")
+        print(f"50 {name}: the least gain is {gain[0]:.1f} ({gain[1]}),", end=" ")
+        print(f"and the lowest accuracy {lowest[0]:.1f} ({lowest[1]}).")
     trained = [case.accuracy(fit_lda(case.arrays, LdaConfig())) for case in every]
     bare = list(map(from_a_bare_model, every))
     gaps = [ours - theirs for ours, theirs in zip(bare, trained, strict=True)]

@@ -20,7 +20,7 @@ from afield._files import write_atomically
 from afield._model.card import Card, load_card, load_model
 from afield._model.knowledge import Knowledge
 from afield._model.network import Network
-from afield._runtime.exported import FORMAT, REVIEW
+from afield._runtime.exported import FORMAT, HIDDEN, REVIEW
 from afield._tasks.table import TASKS
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ def export(
         check_agreement(whole, converted.SerializeToString(), images)
     if not details and converted.graph.output[-1].name == REVIEW:
         del converted.graph.output[-1]  # programs unpack three outputs; afield adds it back
+        converted.metadata_props.add(key=REVIEW, value=HIDDEN)
     write_atomically(path, converted.SerializeToString())
     return path
 

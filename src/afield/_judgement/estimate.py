@@ -12,8 +12,8 @@ from afield._model.statistics import ClassStatistics
 
 Estimate = dict[str, Any]
 
-# benchmarks/estimate.py fits these two: the interval's half-width over the root of the estimated
-# error, and the least that it is far from the sources or among new classes.
+# The interval's half-width over the root of the estimated error, and the least that it is far from
+# the sources or among new classes. benchmarks/estimate.py fits both, and the first has a margin.
 _HALF_WIDTH, _HALF_WIDTH_AFAR = 0.26, 0.17
 _MOST_ABOVE_HOME = 0.08
 _FEWEST_ROWS, _LOWEST_TRUSTED, _LEAST_OVERLAP = 30, 0.5, 0.65

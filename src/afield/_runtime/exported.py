@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 FORMAT = 1
-REVIEW = "review"
+REVIEW, HIDDEN = "review", "hidden"
+# Protobuf merges messages that follow each other, which saves parsing the whole file twice. These
+# are the metadata entry review=hidden, and a graph whose one output is named review.
+_SAYS_HIDDEN, _AS_AN_OUTPUT = b"\n\x06review\x12\x06hidden", b":\nb\x08\n\x06review"
 _BATCH = 16
 _REVIEWS = (None, "unsure", "unfamiliar")
 
@@ -91,7 +94,6 @@ def _open(path: Path) -> "InferenceSession":
     if not path.is_file():
         raise UserError(f"There is no file at {path}. Write one with: afield export RUN")
     try:
-        import onnx
         import onnxruntime
     except ImportError:
         raise missing_extra("An .onnx model", "onnx") from None
@@ -101,11 +103,9 @@ def _open(path: Path) -> "InferenceSession":
     threads = os.environ.get("OMP_NUM_THREADS", "")
     options.intra_op_num_threads = int(threads) if threads.isdecimal() else cores()
     try:
-        model = onnx.load(path, "protobuf", load_external_data=False)
-        is_computed = any(REVIEW in node.output for node in model.graph.node)
-        if is_computed and all(output.name != REVIEW for output in model.graph.output):
-            model.graph.output.add().name = REVIEW
-        content = model.SerializeToString()
+        content = path.read_bytes()
+        if _SAYS_HIDDEN in content:
+            content += _AS_AN_OUTPUT
         return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     except Exception as error:  # its errors share no narrower type
         raise damaged(path, error) from None
