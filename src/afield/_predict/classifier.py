@@ -76,7 +76,8 @@ class Classifier(Model):
                 advance()
         if not rows:
             raise UserError(f"None of the images in {reading.path} can be read.")
-        scores = score(self._card, *zip(*rows, strict=True))
+        truths, answers, domains, confidences, groups = zip(*rows, strict=True)
+        scores = score(self._card, truths, answers, domains, confidences, groups)
         if not scores["images"]:
             raise UserError(
                 f"{reading.path} has none of the model's classes. It has"
