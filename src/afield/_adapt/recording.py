@@ -11,6 +11,7 @@ from afield._engine import run_folder
 from afield._engine.outputs import read_outputs
 from afield._errors import RunError, UserError
 from afield._files import write_atomically, write_json
+from afield._judgement.estimate import verdict_on
 from afield._judgement.measure import FEWEST_LABELS, with_verdict
 from afield._model.card import load_card, load_marks
 from afield._model.knowledge import mark_of
@@ -61,6 +62,7 @@ def _record(run: Path, path: str, root: str | None, columns: Columns) -> None:
     if (run / run_folder.REPORT).is_file():
         report(run)
     held = metrics.get("measured", {}).get("estimate_held")
+    held = None if held and verdict_on(metrics["estimate"]) == "unknown" else held
     outcome = {True: " The estimate agrees with it.", False: " The estimate was wrong."}
     log.info(
         f"The metrics and report of {run} now give the measured figure.{outcome.get(held, '')}"

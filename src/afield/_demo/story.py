@@ -18,7 +18,8 @@ from afield._loading import load
 from afield._report.stored import ClassifierMetrics
 from afield._report.verdict import verdict_of
 
-_STEPS, _LABELS_A_LIST = 600, 30
+_STEPS = 600
+_LABELS = {TO_TEACH: 30, TO_LABEL: 70}
 
 
 def run_demo(folder: Path | None) -> None:
@@ -43,9 +44,7 @@ def run_demo(folder: Path | None) -> None:
     )
     _say_verdict(first)
 
-    asked = {
-        p: truths[Path(p).name] for n in (TO_TEACH, TO_LABEL) for p in _first_rows(first.path / n)
-    }
+    asked = {p: truths[Path(p).name] for n in _LABELS for p in _first_rows(first.path / n)}
     log.info(
         f"\n2. Label. The demo knows its digits, and fills in {len(asked)} that the run lists."
     )
@@ -79,7 +78,7 @@ def _say_verdict(run: Run) -> None:
 
 def _first_rows(table: Path) -> list[str]:
     with table.open(encoding="utf-8", newline="") as file:
-        return [row["path"] for row in csv.DictReader(file)][:_LABELS_A_LIST]
+        return [row["path"] for row in csv.DictReader(file)][: _LABELS[table.name]]
 
 
 def _first_free_folder() -> Path:

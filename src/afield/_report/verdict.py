@@ -115,6 +115,8 @@ def _of_measure(metrics: ClassifierMetrics, measured: Measured) -> tuple[str, li
 
 def _estimate_beside(measured: Measured, estimate: Estimate) -> str:
     figure = with_span(estimate)
+    if (estimate.low, estimate.high) == (0, 1):
+        return "Without labels, afield could not tell."
     if measured.estimate_held is None:
         return f"Without labels, the estimate for the target is {figure}."
     if measured.estimate_held:
