@@ -75,8 +75,8 @@ def hugging_face(kind, folder):
     return folder
 
 
-def image_text_model(folder):
-    """A tiny SigLIP with random weights, and a tokenizer that knows the classes' names."""
+def image_text_model(folder, kind="Siglip"):
+    """A tiny SigLIP or CLIP with random weights, and a tokenizer that knows the classes' names."""
     import tokenizers
     import torch
     import transformers
@@ -85,7 +85,7 @@ def image_text_model(folder):
     sizes["intermediate_size"] = 16
     words = ["<pad>", "<unk>", *CLASSES, "a", "photo", "of", "lines"]
     text = {"vocab_size": len(words), "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 0}
-    config = transformers.SiglipConfig(
+    config = getattr(transformers, f"{kind}Config")(
         text_config=sizes | text, vision_config=sizes | {"image_size": SIDE, "patch_size": 4}
     )
     torch.manual_seed(0)

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+import transformers
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -16,6 +17,8 @@ from afield._auto import candidates, trials
 from afield._features.embedder import Embedder
 from afield._heads.base import Arrays
 from afield._heads.lda import LdaConfig, fit_lda
+from afield._model.architecture import ModelConfig
+from afield._model.backbones import load_backbone
 from afield._model.text import TextTower
 from support import CLASSES, hugging_face, image_text_model, quick_train, write_domains, write_flat
 
@@ -60,6 +63,21 @@ def test_names_help_as_far_as_the_sources_bear_them_out():
     names = torch.eye(3, 12)
     assert accuracy(names) > accuracy(None) + 0.2
     assert accuracy(names.roll(1, 0)) == accuracy(torch.eye(12)[9:]) == accuracy(None)
+
+
+@pytest.mark.parametrize("kind", ["Siglip", "CLIP"])
+def test_a_text_matches_an_image_as_in_the_whole_model(kind, tmp_path):
+    folder = image_text_model(tmp_path, kind)
+    backbone = load_backbone(ModelConfig(backbone=str(folder))).eval()
+    whole, texts = transformers.AutoModel.from_pretrained(folder), ["rings", "a photo of down"]
+    length = whole.config.text_config.max_position_embeddings
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    ids = torch.tensor(tokenizer(texts, padding="max_length", max_length=length)["input_ids"])
+    image = torch.rand(1, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+    found = whole(input_ids=ids, pixel_values=backbone.normalize(image))
+    expected = found.image_embeds @ found.text_embeds.T
+    ours = backbone(image) @ TextTower(backbone).directions(texts).T
+    torch.testing.assert_close(ours / ours.norm(), expected / expected.norm(), atol=1e-4, rtol=0)
 
 
 def test_the_text_half_is_read_and_never_saved(siglip, domains, tmp_path):
