@@ -61,12 +61,12 @@ def _record(run: Path, path: str, root: str | None, columns: Columns) -> None:
         write_json(run / run_folder.METRICS, metrics)
     if (run / run_folder.REPORT).is_file():
         report(run)
-    held = metrics.get("measured", {}).get("estimate_held")
-    held = None if held and verdict_on(metrics["estimate"]) == "unknown" else held
-    outcome = {True: " The estimate agrees with it.", False: " The estimate was wrong."}
-    log.info(
-        f"The metrics and report of {run} now give the measured figure.{outcome.get(held, '')}"
-    )
+    held, outcome = metrics.get("measured", {}).get("estimate_held"), ""
+    if held is False:
+        outcome = " The estimate was wrong."
+    elif held and verdict_on(metrics["estimate"]) != "unknown":
+        outcome = " The estimate agrees with it."
+    log.info(f"The metrics and report of {run} now give the measured figure.{outcome}")
 
 
 def _were_chosen(run: Path, labelled: list[Item], target: list[Item]) -> bool:
