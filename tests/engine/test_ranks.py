@@ -90,6 +90,7 @@ def test_a_job_that_lost_a_rank_resumes_to_the_weights_of_two_nodes(domains, tmp
 
 PREDICT_AND_ADAPT = """
 import sys
+import torch.distributed.nn  # before the group, for the reason in `joining`
 from torch import distributed
 from afield import _api
 from afield._cli.main import run

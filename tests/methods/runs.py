@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import importlib
 import json
 import sys
 from pathlib import Path
@@ -56,6 +57,7 @@ def fingerprints(objective):
 
 
 def _be_a_rank(root, out, rank):
+    importlib.import_module("torch.distributed.nn")  # before the group, for the reason in `joining`
     distributed.init_process_group(
         "gloo", init_method=(out / "rendezvous").as_uri(), rank=rank, world_size=2
     )
