@@ -124,7 +124,7 @@ def _reviewed(teacher: Teacher, draft: Draft, held: Held | None, wanted: ReviewC
     basis = Basis(*held[1:], True) if held else Basis(draft.logits(teacher.sample), None)
     review, notes = fit_review(draft.card, wanted, basis)
     estimate = teacher.estimate
-    if estimate and (draft.knowledge.marks or draft.knowledge.earlier_marks):
+    if estimate and draft.knowledge.is_taught:
         estimate = despite_labels(estimate)
     card = draft.card.model_copy(update={"review": review})
     return Settled(card, draft.knowledge, estimate, notes)

@@ -1,6 +1,5 @@
 """The target's images and the labelled ones, as `adapt` is given them or a run holds them."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from afield._console import log
 from afield._data.dataset import Item, load_dataset
 from afield._data.records import Columns, Record
 from afield._data.roles import DataConfig, read_targets
+from afield._data.splits import items_of
 from afield._data.survey import digest_all
 from afield._engine import run_folder
 
@@ -40,8 +40,4 @@ def as_items(records: Iterable[Record | Item], skipped: dict[str, str]) -> list[
     records = list(records)
     digests, unreadable = digest_all([record.path for record in records])
     skipped |= unreadable
-    return [
-        Item(os.path.abspath(r.path), digests[r.path], r.label, r.domain, r.group)
-        for r in records
-        if r.path in digests
-    ]
+    return items_of(records, digests)

@@ -9,6 +9,7 @@ from afield._heads.prototypes import UNKNOWN_PARTS, PrototypesConfig, fit_protot
 from afield._heads.stand_ins import stand_ins
 from afield._heads.tuning import SHRINKAGES
 from afield._judgement.drift import LEVEL, drift
+from afield._model.knowledge import Knowledge
 from afield._model.statistics import joined
 
 _SHARP = 0.5  # a temperature that the estimate then raises
@@ -49,16 +50,16 @@ def placed(saved: Draft, rows: Tensor, *, is_own_target: bool, fits_it: bool) ->
             " still learn from labels; training it again would let it adapt without them",
         )
     spare = UNKNOWN_PARTS * (saved.card.unknown.kind != "none")
-    arrays = Arrays(*sources, saved.card.classes, rows, spare_outputs=spare, kept=knowledge.kept)
-    head = fit_prototypes(arrays, PrototypesConfig()) if spare else fit_lda(arrays, _lda(arrays))
+    arrays = Arrays(*sources, saved.card.classes, rows, spare_outputs=spare)
+    head = fit_prototypes(arrays, PrototypesConfig()) if spare else fit_lda(arrays, _lda(knowledge))
     note = "The head was fitted again from the class statistics that the model holds."
     head = head._replace(notes=[note, *head.notes[0 if spare else 1 :]])
     return saved.with_head(head, saved.card.classes, _SHARP)
 
 
-def _lda(arrays: Arrays) -> LdaConfig:
+def _lda(knowledge: Knowledge) -> LdaConfig:
     """Stand-ins are perfectly Gaussian, so cross-validation on them would choose too little."""
-    return LdaConfig(shrinkage=float(arrays.kept.get("shrinkage", SHRINKAGES[0])))
+    return LdaConfig(shrinkage=float(knowledge.kept.get("shrinkage", SHRINKAGES[0])))
 
 
 def _kept(saved: Draft, reason: str) -> Draft:

@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from afield._data.dataset import Dataset, Item
 from afield._data.groups import Sets, join_groups, leaks
@@ -25,13 +26,7 @@ def make_dataset(
 ) -> Dataset:
     _refuse_past_share(roles, unreadable, config.most_unreadable)
 
-    def items(records: Iterable[Record]) -> list[Item]:
-        return [
-            Item(os.path.abspath(r.path), digests[r.path], r.label, r.domain, r.group)
-            for r in records
-            if r.path in digests
-        ]
-
+    items = partial(items_of, digests=digests)
     given = items(record for record in roles.sources if record.split == "validation")
     pool = items(record for record in roles.sources if record.split != "validation")
     if not pool:
@@ -69,6 +64,15 @@ def make_dataset(
     if config.group and (count := len(set(map(_unit, validation)))) < _FEW_GROUPS:
         notes.append(f"Validation holds only {count} groups, so its score is largely chance.")
     return dataset
+
+
+def items_of(records: Iterable[Record | Item], digests: Mapping[str, str]) -> list[Item]:
+    """Those that could be read."""
+    return [
+        Item(os.path.abspath(r.path), digests[r.path], r.label, r.domain, r.group)
+        for r in records
+        if r.path in digests
+    ]
 
 
 def near_copies_in(roles: Roles, digests: Mapping[str, str], config: DataConfig) -> Sets:

@@ -26,7 +26,6 @@ class Arrays(NamedTuple):
     domains: Tensor | None = None  # of the source rows
     views: Views | None = None
     spare_outputs: int = 0  # beyond one a class, which together mean "unknown"
-    kept: dict[str, Tensor] = {}  # of a saved model's head, when the source rows are stand-ins
     groups: Tensor | None = None  # of the source rows; no group is split between folds
     names: Tensor | None = None  # a row a class, whose product with a row is how well they match
     strangers: Tensor | None = None  # the same for each spare output

@@ -31,7 +31,7 @@ class LdaConfig(Section):
 
 
 def fit_lda(arrays: Arrays, config: LdaConfig) -> Head:
-    tuned = tune(arrays, config.shrinkage or float(arrays.kept.get("shrinkage", 0)))
+    tuned = tune(arrays, config.shrinkage)
     learnt_from = with_views(arrays, tuned.harmful)
     head = _solve(fit_gaussians(*learnt_from, len(arrays.classes)), arrays, config, tuned)
     return head._replace(learnt_from=learnt_from, kept={"shrinkage": torch.tensor(tuned.shrinkage)})

@@ -8,13 +8,14 @@ from pathlib import Path
 from afield._console import command
 from afield._data import limits
 from afield._data.dataset import Dataset, Item
+from afield._engine.run_folder import SUSPECTS
 from afield._errors import UserError
 from afield._files import read_text, write_atomically
 from afield._judgement.label_files import inert_label
 from afield._label.book import Book
 from afield._label.pile import Offer, Outcome, Pile
 
-SUSPECTS, REVIEWED, CORRECTED = "suspect-labels.csv", "reviewed-labels.csv", "corrected-sources.csv"
+REVIEWED, CORRECTED = "reviewed-labels.csv", "corrected-sources.csv"
 
 
 class SuspectPile(Pile):

@@ -31,6 +31,10 @@ class Knowledge(NamedTuple):
     def regions(self) -> list[Region]:
         return [self.target, *self.sources] if self.target else self.sources
 
+    @property
+    def is_taught(self) -> bool:
+        return bool(self.marks or self.earlier_marks)
+
     def has_learnt(self, digest: str) -> bool:
         return mark_of(digest) in self.marks or mark_of(digest) in self.earlier_marks
 

@@ -87,7 +87,7 @@ class Classifier(Model):
         return {**scores, "skipped": skipped}
 
     def _not_learnt(self, records: list[Record], path: str) -> list[Record]:
-        if not (self._knowledge.marks or self._knowledge.earlier_marks):
+        if not self._knowledge.is_taught:
             return records
         digests = digest_all([record.path for record in records]).digests
         learnt = {file for file, digest in digests.items() if self._knowledge.has_learnt(digest)}

@@ -33,7 +33,7 @@ def judge_batch(
         notes.append(f"With under {_FEWEST_IMAGES} different images, a shift is hard to tell.")
 
     estimate = estimate_accuracy(card, knowledge.statistics, rows, logits)
-    if knowledge.marks or knowledge.earlier_marks:
+    if knowledge.is_taught:
         estimate = despite_labels(estimate)
     if (
         (measured := card.measured)
