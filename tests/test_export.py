@@ -42,7 +42,7 @@ def test_the_example_in_the_docs_needs_no_torch(trained, domains, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     assert cli("export", trained, "--out", "model.onnx").out == "model.onnx\n"
     Image.open(domains / "day/rings/002.png").resize((300, 200)).save("photo.jpg")
-    page = (Path(__file__).parents[1] / "docs/export.md").read_text("utf-8")
+    page = (Path(__file__).parents[1] / "docs/ship.md").read_text("utf-8")
     example, names = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {}
     exec(example, names)
     (expected,) = afield.load(trained).predict("photo.jpg")
