@@ -1,10 +1,4 @@
-"""Made-up figures seen by differently styled cameras, laid out as Market-1501 is.
-
-python benchmarks/identities.py FOLDER
-"""
-
-import sys
-from pathlib import Path
+"""Made-up figures seen by differently styled cameras, laid out as Market-1501 is."""
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -45,7 +39,9 @@ def photograph(identity, camera, shot):
     )
 
 
-def write_market(root, training=150, test=200):
+def write_market(root, training=150, test=200, test_cameras=TEST_CAMERAS, shots=1):
+    """`shots` is how often each camera sees an identity for the gallery."""
+
     def save(folder, identity, camera, shot, suffix=".jpg"):
         number = "-1" if identity < 0 else f"{identity:04}"
         (root / folder).mkdir(parents=True, exist_ok=True)
@@ -57,15 +53,12 @@ def write_market(root, training=150, test=200):
         for shot, camera in enumerate(TRAINING_CAMERAS * 2):
             save("bounding_box_train", identity, camera, shot)
     for identity in range(training + 1, training + test + 1):
-        for shot, camera in enumerate(TEST_CAMERAS):
+        for shot, camera in enumerate(test_cameras):
             save("query", identity, camera, shot)
+        for shot, camera in enumerate(test_cameras * shots):
             save("bounding_box_test", identity, camera, 10 + shot, ".jpg" * (1 + (shot == 0)))
     for shot in range(test):
-        save("bounding_box_test", -(shot % 2), TEST_CAMERAS[shot % 3], shot)
+        save("bounding_box_test", -(shot % 2), test_cameras[shot % 3], shot)
     for folder in root.iterdir():
         (folder / "Thumbs.db").write_bytes(b"\0")
     return root
-
-
-if __name__ == "__main__":
-    write_market(Path(sys.argv[1]))

@@ -32,7 +32,7 @@ def styled(case: Case, kind: str) -> Views:
     torch.manual_seed(case.seed)
     backbone = copy.deepcopy(case.backbone).eval()
     sites = find_sites(backbone)[:SITES]
-    slot = attach(backbone, sites)
+    slot = attach(backbone, dict(enumerate(sites, 1)))
     novel = [nn.StyleNeophile(site.channels) for site in sites]
 
     def neophile(x: torch.Tensor, site: int) -> torch.Tensor:

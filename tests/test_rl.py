@@ -15,7 +15,7 @@ from afield._model.tensor_file import read_tensors, write_tensors
 from afield._rl import runs
 from afield._rl.agent import Agent
 from afield._rl.game import CoinRun
-from afield._rl.settings import AgentConfig
+from afield._rl.settings import AgentConfig, load_config
 from afield.nn import _mixstyle
 from afield.rl import ImpalaFeatures
 from changes import TENSORS, change, on_linux, trials, under_a_cap
@@ -32,6 +32,23 @@ def first_frames(levels, unseen):
 def test_training_levels_are_a_fixed_set_and_unseen_ones_are_others():
     training, unseen = first_frames(2, False), first_frames(2, True)
     assert (len(training), len(unseen), training & unseen) == (2, 16, set())
+
+
+def test_only_the_frames_that_are_learnt_from_get_blotches(tmp_path, monkeypatch):
+    config = AgentConfig(levels=1)
+    plain, marked = (CoinRun(config, 200, False, blotches=most).reset() for most in (0, 5))
+    covered = (plain != marked).any(1).mean((1, 2))
+    assert (covered == 0).mean() == pytest.approx(1 / 6, abs=0.08) and 0.05 < covered.mean() < 0.15
+
+    seen = []
+    monkeypatch.setattr("afield._rl.game.blotched", lambda x, most, _: seen.append(most) or x)
+    runs.train(AgentConfig(device="cpu", steps=16, **SMALL), tmp_path / "run")
+    assert seen.count(5) == 9 and set(seen) == {0, 5}  # a reset and eight moves
+
+
+def test_an_agent_from_before_blotches_goes_on_without_them(tmp_path):
+    (tmp_path / "agent.json").write_text(json.dumps({"format": 1, "weight_decay": 0.0}))
+    assert (load_config(tmp_path).blotches, load_config(tmp_path).weight_decay) == (0, 0)
 
 
 def test_a_finished_episode_is_scored_and_the_next_one_starts_at_once():

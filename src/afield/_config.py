@@ -15,6 +15,7 @@ from afield._console import log
 from afield._data.augment import AugmentConfig
 from afield._data.records import spelled_out
 from afield._data.roles import DataConfig, Roles
+from afield._engine.earlier_settings import unrecorded
 from afield._engine.names import NamesConfig
 from afield._engine.settings import AutoConfig, OptimizerConfig, TrainConfig
 from afield._errors import UserError, suggest
@@ -25,6 +26,7 @@ from afield._methods.base import Method, Needs
 from afield._methods.head import HeadMethod
 from afield._methods.table import Methods, check_needs, is_auto, look_up, needs_of
 from afield._model.architecture import ModelConfig
+from afield._model.small_encoders import SHARED
 from afield._section import Section
 from afield._tasks.base import Task
 from afield._tasks.table import TASKS
@@ -51,8 +53,6 @@ OLD_HEAD_DEFAULTS = {
     "optimizer.head_lr_factor": 10.0,
     "lda.shrinkage": 1.0,
 }
-# A run records every setting, so one that lacks these was made without them.
-_BEFORE_THEY_EXISTED: Tables = {"data": {"near_copies": False}, "review": {"modest": False}}
 _PATHS = (
     *(("data", key) for key in ("sources", "target", "unlabeled", "test", "validation_sets")),
     ("data", "root"),
@@ -94,7 +94,8 @@ class Config:
     @property
     def trains(self) -> bool:
         """Whether the loop runs. Before a head, it does only if earlier layers are to learn."""
-        has_layers = not self.model.freeze or self.model.neck or self.model.head
+        model = self.model
+        has_layers = not model.freeze or model.neck or model.standardize or model.head
         return not self.heads or bool(has_layers and self.train.steps)
 
     @property
@@ -141,7 +142,7 @@ def resolve(recipe: str | None, options: Tables, known: Methods) -> Config:
     chosen = _keys(stated)
     if "reasons" in stated.get("auto", {}):  # a run's record, which holds defaults too
         chosen = set(_validated("auto", stated["auto"], AutoConfig).model_dump()["chosen"])
-        stated = _fit_for_reuse(merged(_BEFORE_THEY_EXISTED, stated), chosen, options, known)
+        stated = _fit_for_reuse(merged(unrecorded(stated), stated), chosen, options, known)
     config = assemble(merged(stated, options), known)
     config = config.changed("auto", chosen=sorted(chosen | _keys(options)))
     _check_storable(config)
@@ -260,8 +261,10 @@ def _sections(known: Methods) -> dict[str, type[Section]]:
 def _defaults_for(model: ModelConfig, needs: Needs) -> Tables:
     """Defaults that follow from what is being trained."""
     layers: list[Tables] = []
-    if model.backbone == "digits":
-        layers.append({"model": {"head": [100]}, "augment": {"flip": False}})
+    if model.backbone in SHARED:
+        layers.append(
+            {"model": {"head": list(SHARED[model.backbone].head)}, "augment": {"flip": False}}
+        )
     if layers or model.freeze or not (model.pretrained or model.weights):
         layers.append({"train": {"steps": 1500}, "optimizer": {"lr": 1e-3, "head_lr_factor": 1.0}})
     if model.last_blocks and (model.pretrained or model.weights):

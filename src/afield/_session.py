@@ -106,6 +106,7 @@ class Session:
             normalize=config.model.normalize,
             unknown_parts=config.model.unknown_parts if unknown else 1,
             neck=config.model.neck,
+            standardize=config.model.standardize,
             head=config.model.head,
             outputs=len(dataset.classes) + unknown,
         )

@@ -17,7 +17,7 @@ from afield._engine.randomness import seed_torch
 from afield._engine.scorer import Scorer, sample_rows
 from afield._methods.base import Setting
 from afield._methods.table import needs_of
-from afield._model.sites import Site
+from afield._model.sites import Site, find_stem
 from afield._model.winograd import use_winograd
 
 _THUMBNAIL = (32, 32)
@@ -31,6 +31,7 @@ class Training:
         self._needs, network = needs_of(config.loop_methods), scorer.network
         if not config.model.freeze:
             use_winograd(network)
+        stem = find_stem(network.backbone, sites)
         setting = Setting(
             width=network.width,
             classes=len(dataset.classes),
@@ -38,6 +39,8 @@ class Training:
             has_target=bool(dataset.target),
             image_size=network.backbone.preprocessing.size,
             site_channels=tuple(site.channels for site in sites),
+            has_stem=stem is not None,
+            is_linear=len(network.head) == 1,
         )
         objective = Objective(
             network,
@@ -50,6 +53,8 @@ class Training:
             hardware=scorer.hardware,
             frozen=config.model.freeze,
             label_smoothing=config.train.label_smoothing,
+            triplet_weight=config.train.triplet_weight,
+            stem=stem,
         )
         self._objective = scorer.hardware.place(objective)
 

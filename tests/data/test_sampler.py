@@ -2,8 +2,10 @@ from collections import Counter
 from itertools import combinations
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from afield._data.sampler import Sampler
+from afield._data.sampler import ClassSampler, Sampler
 
 UNEVEN = [0] * 5 + [1] * 50 + [2] * 500
 
@@ -47,3 +49,21 @@ def test_with_two_groups_a_batch_every_pair_meets(count):
     sampler = Sampler(list(range(count)), 4, seed=0, groups_per_batch=2)
     met = {frozenset(sampler.batch(number)) for number in range(60)}
     assert met == set(map(frozenset, combinations(range(count), 2)))
+
+
+@given(st.lists(st.integers(1, 9), min_size=2, max_size=12), st.integers(2, 20), st.integers(1, 30))
+def test_a_class_sampler_fills_any_batch_and_depends_on_its_number_alone(sizes, size, per_class):
+    labels = [label for label, count in enumerate(sizes) for _ in range(count)]
+    sampler, fresh = (ClassSampler(labels, size, 0, per_class) for _ in range(2))
+    batches = [sampler.batch(number) for number in range(len(labels))]
+    assert {len(batch) for batch in batches} == {size}
+    assert fresh.batch(len(labels) - 1) == batches[-1] and fresh.batch(0) == batches[0]
+
+
+def test_a_class_sampler_takes_several_rows_of_each_class_in_turn():
+    labels = [row % 12 for row in range(96)]
+    sampler = ClassSampler(labels, 16, 0, per_class=4)
+    held = [Counter(labels[row] for row in sampler.batch(number)) for number in range(6)]
+    assert all(list(classes.values()) == [4] * 4 for classes in held)
+    assert sorted(rows(sampler, 6)) == list(range(96))
+    assert len({frozenset(classes) for classes in held}) == 6, "classes meet new company"

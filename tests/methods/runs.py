@@ -22,6 +22,7 @@ SPECS = ["erm", *LOOP_METHODS, "fixmatch+mixstyle", "mixstyle+dann"]
 EAGER = {
     "neophile": {"every": 1, "source_size": 20, "novel_size": 12, "prototypes": 2, "novel": 2},
     "fixmatch": {"threshold": 0},
+    "stylematch": {"threshold": 0},
     "svb": {"threshold": 0},
 }
 

@@ -6,27 +6,31 @@ from pytest import approx
 
 from afield._methods.base import Setting
 from afield._methods.dsn import Dsn
+from afield._model.architecture import ModelConfig
+from afield._model.backbones import load_backbone
 
 
-def parts(rig):
+def parts(rig, apart=True):
     """The normalised images, the private codes and the reconstructions, for each domain."""
     images = [rig.network.backbone.normalize(rows.pixels()) for rows in (rig.source, rig.target)]
     private = [encode(x) for encode, x in zip(rig.method.private, images, strict=True)]
     shared = torch.cat([rig.source.inputs, rig.target.inputs])
-    decoded = rig.method.decoder(shared + torch.cat(private)).chunk(2)
+    codes = (shared + torch.cat(private)).chunk(1 + apart)
+    decoded = torch.cat([rig.method.decoder(own) for own in codes]).chunk(2)
     return ([array(x) for x in pair] for pair in (images, private, decoded))
 
 
-@pytest.mark.parametrize("kind", ["scale_invariant", "l2"])
-def test_reconstruction_decodes_the_sum_of_the_codes(kind):
-    rig = Rig("dsn", alpha=0.1, reconstruction=kind)
-    images, _, decoded = parts(rig)
+# The first two are doubled, and summed as if each of the two domains had 32 rows.
+@pytest.mark.parametrize(("kind", "scale"), [("scale_invariant", 64), ("l2", 64), ("mse", 1)])
+@pytest.mark.parametrize("apart", [True, False])
+def test_reconstruction_decodes_the_sum_of_the_codes(kind, scale, apart):
+    rig = Rig("dsn", alpha=0.1, reconstruction=kind, decode_apart=apart)
+    images, _, decoded = parts(rig, apart)
     errors = []
     for residual in np.concatenate(decoded) - np.concatenate(images):
         offset = residual.sum() ** 2 / residual.size**2 if kind == "scale_invariant" else 0
         errors.append((residual**2).sum() / residual.size - offset)
-    # Doubled, and summed as if each of the two domains had 32 rows.
-    assert rig.values()["dsn.reconstruction"] == approx(0.1 * 2 * 64 * np.mean(errors), rel=1e-4)
+    assert rig.values()["dsn.reconstruction"] == approx(0.1 * 2 * scale * np.mean(errors), rel=1e-4)
     for learners in (rig.method.decoder, *rig.method.private):
         assert rig.changes("dsn.reconstruction", learners.parameters()) < 0
 
@@ -67,9 +71,29 @@ def test_a_weight_of_zero_removes_its_terms_and_no_other(weight, terms):
 
 
 @pytest.mark.parametrize(("size", "copy"), [((28, 40), (28, 40)), ((224, 224), (32, 32))])
-def test_a_large_image_is_reconstructed_as_a_small_copy(size, copy):
+@pytest.mark.parametrize("parts", [{}, {"decoder": "signs"}, {"padded": False}])
+def test_a_large_image_is_reconstructed_as_a_small_copy(size, copy, parts):
     setting = Setting(
         width=7, classes=3, domains=1, has_target=True, image_size=size, site_channels=()
     )
-    method = Dsn(Dsn.Config(), setting)
+    method = Dsn(Dsn.Config(**parts), setting)
     assert method.decoder(method.private[0](torch.rand(2, 3, *copy))).shape == (2, 3, *copy)
+
+
+@pytest.mark.parametrize(
+    ("name", "flattened", "width"),
+    [
+        ("digits", 48 * 4 * 4, 100),
+        ("dsn-mnist", 48 * 7 * 7, 100),
+        ("dsn-svhn", 128 * 7 * 7, 3072),
+        ("dsn-signs", 256 * 5 * 5, 512),
+    ],
+)
+def test_each_data_set_has_the_papers_encoder(name, flattened, width):
+    backbone = load_backbone(ModelConfig(backbone=name))
+    assert (backbone.encoder.code[1].in_features, backbone.width) == (flattened, width)
+
+
+@pytest.mark.parametrize("name", ["dsn-mnist", "dsn-svhn", "dsn-signs"])
+def test_an_encoder_takes_the_smallest_images_allowed(name):
+    assert load_backbone(ModelConfig(backbone=name, image_size=(8, 9))).dry_pass().isfinite().all()

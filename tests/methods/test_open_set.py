@@ -27,15 +27,17 @@ def test_source_and_target_pass_batch_norm_separately():
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_svb_raises_the_smallest_singular_values_of_each_domain(count):
-    rig = Rig("svb", balance_weight=2, singular_values=count)
-    smallest = [singular_values(unit_rows(f))[-count:].mean() for f in rig.features]
+@pytest.mark.parametrize("unit", [True, False])
+def test_svb_raises_the_smallest_singular_values_of_each_domain(count, unit):
+    rig = Rig("svb", balance_weight=2, singular_values=count, unit_rows=unit)
+    smallest = [singular_values(unit_rows(f) if unit else f)[-count:].mean() for f in rig.features]
     assert rig.values()["svb.balance"] == approx(-2 * sum(smallest), rel=1e-5)
     assert rig.changes("svb.balance", [rig.target.inputs]) < 0
 
 
-def test_svb_aligns_only_the_target_rows_that_are_surely_known():
-    rig = Rig("svb", align_weight=2, threshold=0.8)
+@pytest.mark.parametrize(("even", "source_share"), [(True, 1 / 2), (False, 6 / 8)])
+def test_svb_aligns_only_the_target_rows_that_are_surely_known(even, source_share):
+    rig = Rig("svb", align_weight=2, threshold=0.8, even_critic=even)
     rig.network.head[0].weight.data.copy_(torch.eye(4))
     rig.network.head[0].bias.data.zero_()
     # Rows 0 and 3 are surely known, 1 and 4 are unsure, 2 and 5 are surely unknown.
@@ -43,7 +45,9 @@ def test_svb_aligns_only_the_target_rows_that_are_surely_known():
     source, target = rig.features
 
     loss = rig.losses()["svb.align"]
-    assert loss.item() == approx(2 * critic_losses(rig.method.critic, source, target[::3]).mean())
+    rows = critic_losses(rig.method.critic, source, target[::3])
+    expected = source_share * rows[:6].mean() + (1 - source_share) * rows[6:].mean()
+    assert loss.item() == approx(2 * expected)
     assert rig.step.logged["selected_share"].item() == approx(1 / 3)
     (gradient,) = torch.autograd.grad(loss, rig.target.inputs)
     assert array(gradient).any(1).tolist() == [True, False, False] * 2
@@ -51,8 +55,9 @@ def test_svb_aligns_only_the_target_rows_that_are_surely_known():
     assert rig.changes("svb.align", [rig.target.inputs]) > 0
 
 
-def test_svb_aligns_nothing_while_no_target_row_is_known():
-    assert Rig("svb", threshold=0.9999).values()["svb.align"] == 0
+@pytest.mark.parametrize("even", [True, False])
+def test_svb_aligns_nothing_while_no_target_row_is_known(even):
+    assert Rig("svb", threshold=0.9999, even_critic=even).values()["svb.align"] == 0
 
 
 @pytest.mark.parametrize(("off", "left"), [("balance", "align"), ("align", "balance")])

@@ -5,6 +5,9 @@ import pytest
 import torch
 from methods.rig import Rig, array, cross_entropy, softmax
 from pytest import approx
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from support import quick_train
 
 BATCHES = pytest.mark.parametrize("domains", [(0, 0, 0, 1, 1, 2), (2, 0, 2, 0, 0)])
 
@@ -51,7 +54,7 @@ def test_groupdro_leaves_out_a_source_that_the_batch_lacks():
 @BATCHES
 @pytest.mark.parametrize(("weight", "task_share", "penalty_share"), [(0.5, 1, 0.5), (100, 0.01, 1)])
 def test_irm_squares_each_domains_slope(domains, weight, task_share, penalty_share):
-    rig = Rig("irm", domains=domains, weight=weight)
+    rig = Rig("irm", domains=domains, weight=weight, halves=False)
     slopes = by_domain((rig.row_losses(1 + 1e-5) - rig.row_losses(1 - 1e-5)) / 2e-5, domains)
     expected = {
         "task": task_share * rig.row_losses().mean(),
@@ -59,6 +62,33 @@ def test_irm_squares_each_domains_slope(domains, weight, task_share, penalty_sha
     }
     assert rig.values() == approx(expected, rel=1e-4)
     assert rig.changes("irm.penalty", rig.network.head.parameters()) < 0
+
+
+@pytest.mark.parametrize(
+    ("domains", "halves"),
+    [
+        ((0, 0, 0, 1, 1, 2), [([0, 2], [1]), ([3], [4])]),  # a lone row has no second half
+        ((2, 0, 2, 0, 0), [([0], [2]), ([1, 4], [3])]),
+    ],
+)
+def test_irm_multiplies_the_slopes_of_each_domains_two_halves(domains, halves):
+    rig = Rig("irm", domains=domains, weight=1)
+    slopes = (rig.row_losses(1 + 1e-5) - rig.row_losses(1 - 1e-5)) / 2e-5
+    expected = np.mean([slopes[first].mean() * slopes[second].mean() for first, second in halves])
+    assert rig.values()["irm.penalty"] == approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("restart", "counts"), [(True, [0, 1, 0, 1]), (False, [0, 1, 2, 3])])
+def test_vrex_starts_a_fresh_optimizer_with_its_penalty(restart, counts, domains, tmp_path):
+    seen = []
+
+    def note(optimizer, *_):
+        seen.append(max((int(own["step"]) for own in optimizer.state.values()), default=0))
+
+    settings = {"vrex.warmup": 0.5, "vrex.restart": restart}
+    with register_optimizer_step_pre_hook(note):
+        quick_train(domains, tmp_path / "run", method="vrex", steps=4, settings=settings)
+    assert seen == counts
 
 
 @BATCHES

@@ -8,6 +8,9 @@ from pytest import approx
 
 import afield
 from afield._methods.step import PassInfo
+from afield._model.architecture import ModelConfig
+from afield._model.backbones import load_backbone
+from afield._model.sites import find_sites, find_stem
 
 MIXERS = pytest.mark.parametrize("name", ["mixstyle", "efdmix", "dsu"])
 
@@ -56,8 +59,9 @@ def test_crossdomain_partners_follow_the_domain_ids(name):
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_efdmix_mixes_values_of_equal_rank(layout):
-    rig = Rig("efdmix", p=1, alpha=5, partner="crossdomain")
+@pytest.mark.parametrize("through", [True, False])
+def test_efdmix_mixes_values_of_equal_rank(layout, through):
+    rig = Rig("efdmix", p=1, alpha=5, partner="crossdomain", partner_gradient=through)
     x = torch.tensor([[[3.0, 1, 2, 4], [0, 9, 8, 1]], [[40, 10, 30, 70], [5, 6, 2, 3]]])
     partners = torch.tensor([[[40.0, 10, 30, 70], [2, 6, 5, 3]], [[3, 1, 2, 4], [8, 9, 0, 1]]])
     maps = x.view(2, 2, 2, 2).contiguous(memory_format=layout).requires_grad_()
@@ -66,8 +70,9 @@ def test_efdmix_mixes_values_of_equal_rank(layout):
     torch.testing.assert_close(shares, shares[:, :1, :1].expand(2, 2, 4))
     assert ((shares > 0.05) & (shares < 0.95)).all()
     assert mixed.is_contiguous(memory_format=layout)
-    upstream = torch.randn_like(mixed)
-    assert torch.equal(torch.autograd.grad(mixed, maps, upstream)[0], upstream)
+    expected = torch.zeros(2, 2, 4)
+    expected[0, 1, 1], expected[1, 1, 1] = 1, through * shares[0, 0, 0].item()  # 9 met 6
+    torch.testing.assert_close(torch.autograd.grad(mixed[0, 1, 0, 1], maps)[0].flatten(2), expected)
 
 
 def test_dsu_adds_noise_as_wide_as_each_statistic_varies_over_the_batch():
@@ -96,7 +101,8 @@ def test_neophile_is_plain_training_until_its_first_refresh():
     assert terms == [1, 1, 1, 3, 3, 3]
 
 
-def test_neophile_terms():
+@pytest.mark.parametrize(("one_batch", "passes"), [(True, [6, 12]), (False, [6, 6, 6, 6])])
+def test_neophile_terms(one_batch, passes):
     rig = Rig(
         "neophile",
         every=1,
@@ -105,6 +111,7 @@ def test_neophile_terms():
         styled_weight=0.25,
         consistency_weight=3,
         temperature=2,
+        one_batch=one_batch,
     )
     first = rig.values()
     rig.method.after_update(rig.step)
@@ -130,5 +137,29 @@ def test_neophile_terms():
     for layer in backbone.encoder[:2]:
         layer.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
     assert rig.values() == approx(expected, rel=1e-3)
-    assert rows == [6, 12], "what comes before the first site runs once"
+    assert rows == passes, "in one batch, what comes before the first site runs once"
     assert state["layers.2._seen_means.pushed"] == 12, "only plain rows are remembered"
+
+
+@pytest.mark.parametrize(("stem", "first"), [(True, "0 = maxpool, 1"), (False, "1")])
+def test_dsu_also_restyles_a_resnets_stem(stem, first, domains, tmp_path, cli):
+    options = ["--backbone=resnet10t", "--no-pretrained", "--image-size=32", "--steps=1"]
+    options += ["--method=dsu", f"--set=dsu.stem={str(stem).lower()}", "--batch-size=4"]
+    said = cli("train", domains / "day", "--out", tmp_path / "run", *options).err
+    assert f"Style sites: {first} = layer1," in said
+
+
+@pytest.mark.parametrize("name", ["digits", "test_vit"])
+def test_other_backbones_have_no_stem_site(name):
+    backbone = load_backbone(ModelConfig(backbone=name, pretrained=False))
+    assert find_stem(backbone, find_sites(backbone)) is None
+
+
+def test_the_style_map_shows_each_sites_means_and_deviations():
+    rig = Rig("mixstyle", p=1)
+    backbone = rig.network.backbone
+    maps = array(backbone.encoder[0](backbone.normalize(rig.source.inputs))).reshape(6, 5, -1)
+    styles = rig.objective.styles(rig.source.inputs)
+    assert list(styles) == [1, 2]
+    expected = np.hstack([maps.mean(2), maps.std(2, ddof=1)])
+    assert array(styles[1]) == approx(expected, abs=1e-4)

@@ -62,12 +62,21 @@ def test_a_bad_list_gets_a_sentence(spec, sentence):
                 "adapts to images": TARGET_METHODS,
                 "compares the losses of two sources": ["groupdro", "irm", "vrex"],
                 "aligns two domains": ["dann", "mmd", "coral"],
-                "learns from unlabelled images": ["fixmatch"],
+                "learns from unlabelled images": ["fixmatch", "stylematch"],
             },
         ),
         (
             {"frozen": True},
-            {"runs the backbone": ["mixstyle", "neophile", "fixmatch", "efdmix", "dsu"]},
+            {
+                "runs the backbone": [
+                    "mixstyle",
+                    "neophile",
+                    "fixmatch",
+                    "stylematch",
+                    "efdmix",
+                    "dsu",
+                ]
+            },
         ),
     ],
 )
@@ -121,7 +130,7 @@ def test_alignment_trains_between_sources_with_no_target(name, domains, tmp_path
     assert (run.path / run_folder.HISTORY).read_text().count(f'"{name}.') == 3
 
 
-@pytest.mark.parametrize("name", ["dsn", "neophile", "svb"])
+@pytest.mark.parametrize("name", ["dsn", "mixstyle", "neophile", "svb"])
 def test_a_method_draws_its_picture(name, domains, tmp_path):
     run, _ = runs.train(name, domains, tmp_path / "run")
     picture = Image.open(run_folder.picture_file(run.path, name)).convert("L")

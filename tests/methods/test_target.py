@@ -76,14 +76,23 @@ def test_fixmatch_is_silent_while_nothing_is_confident():
     assert Rig("fixmatch", threshold=1).values()["fixmatch.pseudo"] == 0
 
 
-def test_fixmatch_keeps_the_strong_view_out_of_batch_norm():
-    first, second = Rig("fixmatch", neck=[4]), Rig("fixmatch", neck=[4])
+@pytest.mark.parametrize("remembered", [True, False])
+def test_whether_batch_norm_remembers_the_strong_view(remembered):
+    first, second = (Rig("fixmatch", neck=[4], strong_statistics=remembered) for _ in range(2))
     second.unlabeled = replace(second.unlabeled, strong_view=lambda: torch.zeros(6, 3, 8, 8))
     for rig in (first, second):
         rig.losses()
-        assert rig.network.neck[1].num_batches_tracked == 2
+        assert rig.network.neck[1].num_batches_tracked == 2 + remembered
         assert rig.network.neck[1].track_running_stats
-    assert torch.equal(first.network.neck[1].running_mean, second.network.neck[1].running_mean)
+    means = [rig.network.neck[1].running_mean for rig in (first, second)]
+    assert torch.equal(*means) != remembered
+
+
+@pytest.mark.parametrize("mixed", [True, False])
+def test_whether_the_labelled_pass_is_mixed(mixed):
+    rig = Rig("fixmatch+mixstyle", others={"mixstyle": {"p": 1, "alpha": 5, "mix_labelled": mixed}})
+    plain = cross_entropy(plain_logits(rig, rig.source.inputs), rig.source.labels).mean()
+    assert (rig.values()["task"] != approx(plain)) == mixed
 
 
 @pytest.mark.parametrize("mixer", ["mixstyle", "efdmix"])

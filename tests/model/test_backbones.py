@@ -31,7 +31,10 @@ def test_sites_are_the_ends_of_stages_or_the_early_blocks(name, size, sites):
 
 def test_a_copy_of_a_styled_network_is_not_styled():
     backbone = random_backbone("digits", 16).eval()
-    slot, images = attach(backbone, find_sites(backbone)), torch.rand(2, 3, 16, 16)
+    slot, images = (
+        attach(backbone, dict(enumerate(find_sites(backbone), 1))),
+        torch.rand(2, 3, 16, 16),
+    )
     plain, twin = backbone(images), copy.deepcopy(backbone)
     slot.restyler = lambda x, site: x + 1
     assert torch.equal(twin(images), plain)

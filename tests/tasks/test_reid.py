@@ -149,6 +149,18 @@ def test_predict_gives_each_querys_best_matches(run, market, tmp_path, cli):
     assert "--gallery" in cli("predict", run.path, tmp_path).err
 
 
+def test_both_commands_can_rerank(run, market, cli):
+    scores = json.loads(cli("evaluate", run.path, market, "--json", "--rerank=4").out)
+    assert scores["queries"] == 600 and scores["map"] != pytest.approx(run.metrics["map"])
+    query = sorted(market.glob("query/*.jpg"))[0]
+    (row,) = csv.DictReader(
+        cli("predict", run.path, query, "--gallery", market, "--rerank=4").out.splitlines()
+    )
+    plain, reranked = (afield.load(run).predict(query, gallery=market, rerank=n) for n in (0, 4))
+    assert float(row["confidence"]) == pytest.approx(reranked[0].confidence, abs=1e-4)
+    assert reranked[0].matches != plain[0].matches
+
+
 def test_the_report_and_the_exported_embedding(run):
     assert afield.report(run).read_text("utf-8").count(">query ") == 16
     image = photograph(1, 1, 0).resize((16, 32), Image.Resampling.BILINEAR)

@@ -9,6 +9,7 @@ from afield._data.decode import Unreadable, size_of
 from afield._data.parallel import attempt_each
 from afield._engine.scorer import sample_rows
 from afield._errors import UserError
+from afield._model.small_encoders import SHARED
 
 _TINY_SIDE, _MEASURED_IMAGES = 48, 64
 
@@ -39,7 +40,7 @@ def gather_facts(config: Config, dataset: Dataset) -> Facts:
     model, given = config.model, config.given.get("model", {})
     if model.weights and "backbone" not in given:
         raise UserError("model.weights needs the --backbone that those weights belong to.")
-    from_scratch = not model.weights and (model.backbone == "digits" or not model.pretrained)
+    from_scratch = not model.weights and (model.backbone in SHARED or not model.pretrained)
     # Someone who sets the optimiser expects the backbone to learn.
     wants_training = from_scratch or "optimizer" in config.given or bool(model.last_blocks)
     return Facts(

@@ -20,6 +20,7 @@ from afield._cli.options import (
     ModelPath,
     Moved,
     Precision,
+    Rerank,
     Root,
     RunFolder,
 )
@@ -41,6 +42,7 @@ def predict(
     details: Annotated[
         bool, Option("--details", help="Add a review column, and each class's probability.")
     ] = False,
+    rerank: Rerank = 0,
     root: Root = None,
     image_column: ImageColumn = None,
     device: Device = None,
@@ -56,8 +58,10 @@ def predict(
         check_destination(out, [*paths, gallery or ""])
     with contextlib.ExitStack() as held:
         if is_exported(run):
-            if gallery or os.environ.get("WORLD_SIZE", "1") != "1":
-                raise UserError("--gallery and torchrun need the run's folder, not an .onnx file.")
+            if gallery or rerank or os.environ.get("WORLD_SIZE", "1") != "1":
+                raise UserError(
+                    "--gallery, --rerank and torchrun need the run's folder, not an .onnx file."
+                )
             exported, matches = ExportedModel(run, device, precision), 0
             scored = exported.scored_labels
             predictions = exported.stream(sources := expand(paths, root, image_column))
@@ -69,7 +73,9 @@ def predict(
             ranks = held.enter_context(joining(model._device))
             matches, scored = MATCHES if gallery else 0, model._scored_labels
             sources = expand(paths, root, image_column)
-            predictions = ranks.in_turn(lambda own: model._stream(own, gallery, root), sources)
+            predictions = ranks.in_turn(
+                lambda own: model._stream(own, gallery, root, rerank), sources
+            )
             if not ranks.first:
                 deque(predictions, maxlen=0)
                 return
@@ -83,6 +89,7 @@ def evaluate(
     run: RunFolder,
     path: Annotated[str, Argument(metavar="PATH", help="Labelled images.")],
     as_json: Json = False,
+    rerank: Rerank = 0,
     root: Root = None,
     image_column: ImageColumn = None,
     label_column: LabelColumn = None,
@@ -96,7 +103,12 @@ def evaluate(
     from afield._data.records import Columns
 
     scores = afield.load(run, device=device or "auto", precision=precision).evaluate(
-        path, root=root, image_column=image_column, label_column=label_column, group=group
+        path,
+        root=root,
+        image_column=image_column,
+        label_column=label_column,
+        group=group,
+        rerank=rerank,
     )
     if as_json:
         print(json.dumps(scores, indent=2))

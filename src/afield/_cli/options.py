@@ -13,6 +13,14 @@ RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that train 
 ModelPath = Annotated[
     Path, Argument(metavar="MODEL", help="A run, a model's folder or an exported .onnx file.")
 ]
+Rerank = Annotated[
+    int,
+    Option(
+        metavar="N",
+        show_default=False,
+        help="For re-identification: rank by N shared neighbours. Try the images an identity has.",
+    ),
+]
 Root = Annotated[
     str | None,
     Option(

@@ -25,7 +25,7 @@ def train(
     levels: Annotated[
         int | None, Option(metavar="N", help="Training levels. Default: 500.")
     ] = None,
-    weight_decay: Annotated[float | None, Option(metavar="RATE", help="Default: 0.")] = None,
+    weight_decay: Annotated[float | None, Option(metavar="RATE", help="Default: 0.0001.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Default: 0.")] = None,
     device: Device = None,
     settings: Annotated[

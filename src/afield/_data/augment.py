@@ -15,6 +15,7 @@ class AugmentConfig(Section):
     shift: float = Field(0.0, ge=0, le=0.5)  # and moves by up to this share of its side
     color: float = Field(0.0, ge=0, le=0.5)  # how far a channel's black and white move inwards
     invert: float = Field(0.0, ge=0, le=1)  # the chance that a channel becomes its negative
+    recolor_unlabeled: bool = True  # whether `color` and `invert` apply to the target's rows too
 
 
 def as_input(pixels: Tensor) -> Tensor:

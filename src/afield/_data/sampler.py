@@ -15,8 +15,8 @@ class Sampler:
         self, groups: Sequence[int], batch_size: int, seed: int, groups_per_batch: int | None = None
     ) -> None:
         """`groups` holds a group number for each row."""
-        numbers = np.asarray(groups)
-        self._members = [np.flatnonzero(numbers == group) for group in np.unique(numbers)]
+        sizes = np.unique(groups, return_counts=True)[1]
+        self._members = np.split(np.argsort(groups, kind="stable"), sizes.cumsum()[:-1])
         self._batch_size, self._seed = batch_size, seed
         self._per_batch = min(groups_per_batch or len(self._members), len(self._members))
         self._orders: dict[int, tuple[int, NDArray[np.intp]]] = {}
@@ -52,3 +52,26 @@ class Sampler:
             generator = np.random.default_rng(derive_seed(self._seed, group, epoch))
             self._orders[group] = (epoch, generator.permutation(self._members[group]))
         return int(self._orders[group][1][position])
+
+
+class ClassSampler(Sampler):
+    """Takes a few rows of each of several classes, and goes through all classes before any repeats.
+
+    With too few classes to fill a batch that way, each gives more rows.
+    """
+
+    def __init__(self, labels: Sequence[int], batch_size: int, seed: int, per_class: int) -> None:
+        super().__init__(labels, batch_size, seed)
+        self._per_class = min(per_class, max(batch_size // 2, 1))  # two classes at the least
+        self._classes = (-1, np.empty(0, np.intp))
+
+    def batch(self, number: int) -> list[int]:
+        visits, rows = -(-self._batch_size // self._per_class), []
+        for visit in range(number * visits, (number + 1) * visits):
+            cycle, turn = divmod(visit, len(self._members))
+            if self._classes[0] != cycle:
+                generator = np.random.default_rng(derive_seed(self._seed, "turns", cycle))
+                self._classes = (cycle, generator.permutation(len(self._members)))
+            draws = range(cycle * self._per_class, (cycle + 1) * self._per_class)
+            rows += [self._row(int(self._classes[1][turn]), draw) for draw in draws]
+        return rows[: self._batch_size]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from afield._data.augment import AugmentConfig, as_input, strong_view, weak_view
 from afield._data.dataset import Dataset, Item
-from afield._data.sampler import Sampler
+from afield._data.sampler import ClassSampler, Sampler
 from afield._data.store import Store
 from afield._engine.ranks import Ranks
 from afield._engine.settings import TrainConfig
@@ -66,6 +66,13 @@ class Feed:
             [domain_index[item.domain] for item in dataset.train],
             train.sampler == "balanced",
         )
+        if train.images_per_class:
+            self._streams["source"].sampler = ClassSampler(
+                self._labels.tolist(),
+                train.batch_size,
+                derive_seed(train.seed, "source"),
+                train.images_per_class,
+            )
         # One pool each, whatever folders they lie in, since folders can give labels away.
         target_domains = [len(dataset.domains)] * len(dataset.target)
         self._target_trains = needs.target or needs.second_domain
@@ -114,7 +121,10 @@ class Feed:
     ) -> dict[str, Any]:
         stream, stored = self._streams[name], self._moved(stored)
         are_pixels = stored.dtype == torch.uint8
-        inputs = as_input(weak_view(stored, self._augment) if are_pixels and augmented else stored)
+        augment = self._augment
+        if name != "source" and not augment.recolor_unlabeled:
+            augment = augment.model_copy(update={"color": 0.0, "invert": 0.0})
+        inputs = as_input(weak_view(stored, augment) if are_pixels and augmented else stored)
 
         def pixels() -> Tensor:
             if are_pixels:
@@ -128,7 +138,7 @@ class Feed:
         def strong() -> Tensor:
             if not are_pixels:
                 raise ValueError("A strong view needs Needs(backbone_passes=True).")
-            return as_input(strong_view(stored, self._augment))
+            return as_input(strong_view(stored, augment))
 
         return {
             "inputs": inputs,

@@ -60,6 +60,8 @@ def fit(
             optimizer.prepare(index)
             losses = call(step)
             functools.reduce(torch.add, losses.values()).backward()
+            if any(own._wants_a_fresh_optimizer(step) for own in objective.methods.values()):
+                optimizer.forget()
             optimizer.update(index)
             with torch.no_grad():
                 for method in objective.methods.values():

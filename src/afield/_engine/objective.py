@@ -13,7 +13,9 @@ from afield._methods.base import Losses, Method, Needs
 from afield._methods.step import PassInfo, Step
 from afield._model.hardware import Hardware
 from afield._model.network import Network
-from afield._model.sites import Site, Slot, attach
+from afield._model.sites import Restyler, Site, Slot, attach
+from afield.nn._style import style_of
+from afield.nn._triplet import batch_hard_triplet_loss
 
 _ADD_A_NECK = "Add a neck with --set model.neck=256"
 
@@ -29,6 +31,8 @@ class Objective(nn.Module):
         hardware: Hardware,
         frozen: bool,
         label_smoothing: float,
+        triplet_weight: float = 0.0,
+        stem: Site | None = None,
     ) -> None:
         super().__init__()
         self.network = network
@@ -37,6 +41,7 @@ class Objective(nn.Module):
         self.separate_passes = needs.separate_passes
         self._own_task_loss = not needs.replaces_task_loss
         self._hardware, self._frozen, self._label_smoothing = hardware, frozen, label_smoothing
+        self._triplet_weight = triplet_weight
         trained = [network.neck, network.head] if frozen else [network]
         self._batch_norms = [
             layer
@@ -48,15 +53,17 @@ class Objective(nn.Module):
         self._restyler = next(
             (method for method in methods.values() if method.needs.restyles), None
         )
-        self._slot = attach(network.backbone, sites) if self._restyler else Slot()
+        numbered = ({0: stem} if stem else {}) | dict(enumerate(sites, 1))
+        self._slot = attach(network.backbone, numbered) if self._restyler else Slot()
         if self._restyler:
-            log.info(
-                "Style sites: "
-                + ", ".join(f"{n} = {sites[n - 1].name}" for n in self._restyler.sites)
-            )
+            named = (f"{number} = {numbered[number].name}" for number in self._restyler.sites)
+            log.info(f"Style sites: {', '.join(named)}")
 
     def forward(self, step: Step) -> Losses:
         losses = {"task": step.task_loss(step.main.source.logits)} if self._own_task_loss else {}
+        if self._triplet_weight:
+            triplet = batch_hard_triplet_loss(step.main.source.features, step.source.labels)
+            losses["triplet"] = self._triplet_weight * triplet
         for name, method in self.methods.items():
             for term, value in _checked(name, method(step)).items():
                 is_task = term == "task" and method.needs.replaces_task_loss
@@ -109,6 +116,18 @@ class Objective(nn.Module):
                     inputs = self.network.backbone(inputs)
             return self.network.classify(inputs)
 
+    def styles(self, inputs: Tensor) -> dict[int, Tensor]:
+        """Each row's means and deviations side by side, at every site that the pass meets."""
+        found = {}
+
+        def note(x: Tensor, site: int) -> Tensor:
+            found[site] = torch.cat(style_of(x), 1)
+            return x
+
+        with self._filled(note), self.autocast():
+            self.network.backbone(inputs)
+        return found
+
     def task_loss(self, logits: Tensor, labels: Tensor, reduction: str) -> Tensor:
         return functional.cross_entropy(
             logits, labels, reduction=reduction, label_smoothing=self._label_smoothing
@@ -120,12 +139,16 @@ class Objective(nn.Module):
     def autocast(self) -> torch.autocast:
         return self._hardware.autocast()
 
+    def _styled(self, info: PassInfo | None) -> contextlib.AbstractContextManager[None]:
+        if not (info and (method := self._restyler) and self.training):
+            return contextlib.nullcontext()
+        return self._filled(
+            lambda x, site: method.restyle(x, site, info) if site in method.sites else x
+        )
+
     @contextlib.contextmanager
-    def _styled(self, info: PassInfo | None) -> Iterator[None]:
-        if info and (method := self._restyler) and self.training:
-            self._slot.restyler = lambda x, site: (
-                method.restyle(x, site, info) if site in method.sites else x
-            )
+    def _filled(self, restyler: Restyler) -> Iterator[None]:
+        self._slot.restyler = restyler
         try:
             yield
         finally:

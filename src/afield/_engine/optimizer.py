@@ -50,6 +50,12 @@ class Optimizer:
             for parameter in self._waiting:
                 parameter.requires_grad_(step >= self._wait)
 
+    def forget(self) -> None:
+        """Start again with no momentum, and no memory of the gradients' sizes."""
+        for state in self._inner.state.values():
+            for value in state.values():
+                value.zero_()
+
     def update(self, step: int) -> None:
         for group in self._inner.param_groups:
             since, span = max(step - group["start"], 0), self._steps - group["start"]

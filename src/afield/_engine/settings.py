@@ -17,6 +17,8 @@ class TrainConfig(Section):
     seed: int = Field(0, ge=0, lt=2**63)
     sampler: Literal["balanced", "pooled"] = "balanced"
     domains_per_batch: int | None = Field(None, ge=1)
+    images_per_class: int = Field(0, ge=0)  # of each class that a batch holds; 0 draws any
+    triplet_weight: float = Field(0.0, ge=0)
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     average: Literal["none", "ema", "swad"] = "none"
     average_span: float = Field(0.2, gt=0, le=1)  # the moving average's memory, in shares of a run

@@ -1,7 +1,7 @@
 """Scores of an embedding that matches identities across cameras."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 from afield._data.dataset import Item
 from afield._data.identities import NO_CAMERA
 from afield._data.records import Record
+from afield._judgement.reranking import Reranker
 
 _RANKS, _QUERIES_AT_ONCE = (1, 5, 10), 256
 Rows = Sequence[Item | Record]
@@ -22,16 +23,25 @@ def is_too_easy(query: Item | Record, match: Item | Record) -> bool:
     return query.path == match.path or (query.label == match.label and same_camera)
 
 
+def comparer(gallery: Tensor, rerank: int = 0) -> Callable[[Tensor], Tensor]:
+    """From unit queries (N, D) to their similarities to the gallery: by cosine, or re-ranked."""
+    return Reranker(gallery, rerank).similarities if rerank else lambda own: own @ gallery.T
+
+
 def score_matches(
-    queries: Rows, query_embeddings: Tensor, gallery: Rows, gallery_embeddings: Tensor
+    queries: Rows,
+    query_embeddings: Tensor,
+    gallery: Rows,
+    gallery_embeddings: Tensor,
+    rerank: int = 0,
 ) -> dict[str, Any]:
-    """mAP and CMC by cosine, of unit embeddings. A tie counts against the true match."""
+    """mAP and CMC of unit embeddings. A tie counts against the true match."""
     rows_of = defaultdict(list)
     for row, item in enumerate(gallery):
         rows_of[item.label].append(row)
     precisions, first_ranks = [], []
-    parts = query_embeddings.split(_QUERIES_AT_ONCE)
-    similarities = (row for part in parts for row in (part @ gallery_embeddings.T).numpy())
+    parts, compare = query_embeddings.split(_QUERIES_AT_ONCE), comparer(gallery_embeddings, rerank)
+    similarities = (row for part in parts for row in compare(part).numpy())
     for query, similarity in zip(queries, similarities, strict=True):
         same = rows_of.get(query.label, [])
         if true := [row for row in same if not is_too_easy(query, gallery[row])]:

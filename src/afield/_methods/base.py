@@ -47,6 +47,8 @@ class Setting:
     has_target: bool
     image_size: tuple[int, int]
     site_channels: tuple[int, ...]  # site 1 first
+    has_stem: bool = False  # a site 0, before the first stage
+    is_linear: bool = True  # the head is one layer
 
     def choose_sites(self, wanted: Sequence[int] | None, default: int) -> tuple[int, ...]:
         """The sites asked for, or else the first `default` of them."""
@@ -91,6 +93,10 @@ class Method(nn.Module):
     def restyle(self, x: Tensor, site: int, info: PassInfo) -> Tensor:
         """Change a feature map (N, C, ...). Rows appended in the main pass are `main.extra`."""
         return x
+
+    def _wants_a_fresh_optimizer(self, step: Step) -> bool:
+        """Before this step's update: for a loss whose scale jumps, which Adam would mistake."""
+        return False
 
     def after_update(self, step: Step) -> None:
         """Runs without gradients, after the optimiser's step."""

@@ -7,7 +7,8 @@ from torch.nn import functional
 
 from afield._methods.base import Losses, Method, Needs
 from afield._methods.step import Step
-from afield._model.builtin import DIGITS_WIDTH, DigitsEncoder
+from afield._model.small_decoders import DECODERS
+from afield._model.small_encoders import private_encoder
 from afield.nn import DomainCritic, difference_loss, mmd_loss, reverse_gradient, scale_invariant_mse
 
 if TYPE_CHECKING:
@@ -26,7 +27,10 @@ class Dsn(Method):
         beta: float = Field(0.05, ge=0)  # difference
         gamma: float = Field(0.25, ge=0)  # similarity
         similarity: Literal["dann", "mmd", "both"] = "dann"
-        reconstruction: Literal["scale_invariant", "l2"] = "scale_invariant"
+        reconstruction: Literal["scale_invariant", "mse", "l2"] = "scale_invariant"
+        decoder: Literal["digits", "signs"] = "digits"
+        padded: bool = True
+        decode_apart: bool = True
         warmup: float = Field(0.1, ge=0, le=1)
 
     config: Config
@@ -36,9 +40,9 @@ class Dsn(Method):
         width, whole = self.setting.width, self.setting.image_size
         self.size = whole if max(whole) <= _LARGEST_WHOLE else _SMALL_COPY
         self.private = nn.ModuleList(
-            _private_encoder(self.size, width) for _ in ("source", "target")
+            private_encoder(self.size, width, self.config.padded) for _ in ("source", "target")
         )
-        self.decoder = _decoder(width, self.size)
+        self.decoder = DECODERS[self.config.decoder](width, self.size)
         self.critic = DomainCritic(width) if self.config.similarity != "mmd" else None
 
     def forward(self, step: Step) -> Losses:
@@ -57,9 +61,14 @@ class Dsn(Method):
                 if config.reconstruction == "scale_invariant"
                 else functional.mse_loss
             )
-            decoded = self._decode(step, main.features + torch.cat(private)).split(main.sources)
+            codes = main.features + torch.cat(private)
+            if config.decode_apart:
+                decoded = tuple(self._decode(step, own) for own in codes.split(main.sources))
+            else:
+                decoded = self._decode(step, codes).split(main.sources)
             total = error(decoded[0], images[0]) + error(decoded[1], images[1])
-            losses["reconstruction"] = config.alpha * _RECONSTRUCTION_SCALE * total
+            scale = 1 if config.reconstruction == "mse" else _RECONSTRUCTION_SCALE
+            losses["reconstruction"] = config.alpha * scale * total
         if config.beta:
             total = difference_loss(shared[0], private[0]) + difference_loss(shared[1], private[1])
             losses["difference"] = config.beta * total
@@ -121,33 +130,3 @@ class Dsn(Method):
                 axes.imshow(column.cpu().numpy())
                 axes.set_title(title, fontsize=9)
                 axes.axis("off")
-
-
-def _private_encoder(size: tuple[int, int], width: int) -> nn.Module:
-    encoder = DigitsEncoder(size, channels=64, batch_norm=True)
-    return (
-        encoder if width == DIGITS_WIDTH else nn.Sequential(encoder, nn.Linear(DIGITS_WIDTH, width))
-    )
-
-
-def _decoder(width: int, size: tuple[int, int]) -> nn.Module:
-    def convolution(inputs: int) -> nn.Module:
-        return nn.Sequential(
-            nn.Conv2d(inputs, 16, 3, padding=1, bias=False), nn.BatchNorm2d(16), nn.ReLU()
-        )
-
-    return nn.Sequential(
-        *(
-            nn.Linear(width, 300, bias=False),
-            nn.BatchNorm1d(300),
-            nn.ReLU(),
-            nn.Unflatten(1, (3, 10, 10)),
-        ),
-        *(
-            convolution(3),
-            convolution(16),
-            nn.Upsample(size),
-            convolution(16),
-            nn.Conv2d(16, 3, 3, padding=1),
-        ),
-    )

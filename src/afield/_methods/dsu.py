@@ -13,12 +13,14 @@ class Dsu(Method):
     class Config(Method.Config):
         p: float = Field(0.5, ge=0, le=1)
         sites: list[int] | None = None
+        stem: bool = True
 
     config: Config
     needs = Needs(restyles=True, backbone_passes=True)
 
     def build(self) -> None:
-        self.sites = self.setting.choose_sites(self.config.sites, default=4)
+        stem = (0,) if self.config.stem and self.setting.has_stem else ()
+        self.sites = stem + self.setting.choose_sites(self.config.sites, default=4)
 
     def restyle(self, x: Tensor, site: int, info: PassInfo) -> Tensor:
         if torch.rand(()) >= self.config.p:

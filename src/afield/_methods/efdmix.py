@@ -17,6 +17,7 @@ class EfdMix(Method):
         alpha: float = Field(0.1, gt=0)
         partner: Literal["random", "crossdomain"] = "random"
         sites: list[int] | None = None
+        partner_gradient: bool = True
 
     config: Config
     needs = Needs(restyles=True, backbone_passes=True)
@@ -30,8 +31,9 @@ class EfdMix(Method):
         domains = info.domains if self.config.partner == "crossdomain" else None
         partners = draw_partners(x, domains if info.across is None else info.across)
         own_share = draw_shares(x, self.config.alpha)[..., None].to(x.dtype)
+        values = x if self.config.partner_gradient else x.detach()
         # Stable, since a ReLU leaves many ties and a resumed run must break them the same way.
-        ranked, places = x.detach().flatten(2).contiguous().sort(dim=2, stable=True)
-        moves = (1 - own_share) * (ranked[partners] - ranked)
-        # The moves are constants, so gradients pass straight through.
+        ranked, places = values.flatten(2).contiguous().sort(dim=2, stable=True)
+        # A row's own values are constants here, so its gradient passes straight through.
+        moves = (1 - own_share) * (ranked.index_select(0, partners) - ranked.detach())
         return x + torch.empty_like(moves).scatter_(2, places, moves).view(x.shape)

@@ -1,5 +1,6 @@
 import torch
 from pydantic import Field
+from torch import Tensor
 
 from afield._methods.base import Losses, Method, Needs
 from afield._methods.domains import source_means
@@ -13,6 +14,7 @@ class Irm(Method):
     class Config(Method.Config):
         weight: float = Field(100.0, ge=0)
         warmup: float = Field(0.4, ge=0, le=1)
+        halves: bool = True
 
     config: Config
     needs = Needs(two_sources=True, replaces_task_loss=True)
@@ -25,8 +27,19 @@ class Irm(Method):
         scale = logits.new_ones(len(logits), 1, requires_grad=True)
         losses = step.task_loss(scale * logits, None, "none")
         (slopes,) = torch.autograd.grad(losses.sum(), scale, create_graph=True)
-        gradients, present = source_means(slopes[:, 0], step.source.domains, self.setting)
-        penalty = weighted_mean(gradients.square(), present)
+        penalty = self._squared_gradient(slopes[:, 0], step.source.domains)
         # Dividing the whole loss keeps a large weight from acting as a large learning rate.
         divisor = max(weight, 1)
         return {"task": losses.mean() / divisor, "penalty": weight / divisor * penalty}
+
+    def _squared_gradient(self, slopes: Tensor, domains: Tensor) -> Tensor:
+        """Averaged over the sources. The product of two halves' gradients has no upward bias."""
+        if not self.config.halves:
+            gradients, present = source_means(slopes, domains, self.setting)
+            return weighted_mean(gradients.square(), present)
+        is_odd = (domains[:, None] == domains).tril().sum(1) % 2 == 1  # within its own source
+        (odd, _), (even, has_both) = (
+            source_means(slopes, domains.where(half, -1), self.setting)
+            for half in (is_odd, ~is_odd)
+        )
+        return weighted_mean(odd * even, has_both)

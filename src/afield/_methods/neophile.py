@@ -6,7 +6,8 @@ from torch import Tensor
 
 from afield import nn
 from afield._methods.base import Losses, Method, Needs
-from afield._methods.step import PassInfo, Step
+from afield._methods.planes import main_plane
+from afield._methods.step import Pass, PassInfo, Step
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,12 +26,14 @@ class Neophile(Method):
         jitter: float = Field(1.0, ge=0)
         squared: bool = False
         select: bool = True
+        one_batch: bool = True
         temperature: float = Field(4.0, gt=0)
         styled_weight: float = Field(0.5, ge=0, le=1)
         consistency_weight: float = Field(4.0, ge=0)
 
     config: Config
     needs = Needs(restyles=True, backbone_passes=True, replaces_task_loss=True)
+    _in_second_pass = False
 
     def build(self) -> None:
         self.sites = self.setting.choose_sites(self.config.sites, default=2)
@@ -53,25 +56,35 @@ class Neophile(Method):
         )
 
     def restyle(self, x: Tensor, site: int, info: PassInfo) -> Tensor:
-        """The styled rows join the batch at the first site, so what comes before runs once."""
+        """In one batch, the styled rows join at the first site, so what comes before runs once."""
+        layer, rows = self._layer(site), len(info.domains)
+        if self._in_second_pass or (info.main and not self.config.one_batch):
+            return cast(Tensor, layer(x, styled=self._in_second_pass))
         if not info.main:
             return x
-        layer, rows = self._layer(site), len(info.domains)
         plain, twin = (x, x) if len(x) == rows else x.split(rows)
         layer(plain)
         return torch.cat([plain, layer(twin, styled=True)]) if layer.ready else x
 
     def forward(self, step: Step) -> Losses:
         plain = step.main.source.logits
-        if step.main.extra is None:
+        if not self._layer(self.sites[0]).ready:
             return {"task": step.task_loss(plain)}
-        styled, share = step.main.extra.source.logits, self.config.styled_weight
+        styled = (step.main.extra or self._second_pass(step)).source.logits
+        share = self.config.styled_weight
         consistency = nn.consistency_loss(plain, styled, self.config.temperature)
         return {
             "task": (1 - share) * step.task_loss(plain),
             "styled": share * step.task_loss(styled),
             "consistency": self.config.consistency_weight * consistency,
         }
+
+    def _second_pass(self, step: Step) -> Pass:
+        self._in_second_pass = True
+        try:
+            return step.run(step.source.inputs, step.source.domains, update_statistics=True)
+        finally:
+            self._in_second_pass = False
 
     def after_update(self, step: Step) -> None:
         if (step.index + 1) % self.config.every == 0:
@@ -91,7 +104,7 @@ class Neophile(Method):
             }
             for axes, (kind, pair) in zip(column, queues.items(), strict=True):
                 seen, novel = (queue.contents().cpu() for queue in pair)
-                plane = torch.linalg.svd(seen - seen.mean(0), full_matrices=False).Vh[:2].T
+                plane = main_plane(seen)
                 for name, styles in (("seen", seen), ("novel", novel)):
                     axes.scatter(*((styles - seen.mean(0)) @ plane).T, s=6, label=name)
                 axes.set(title=f"site {site}, {kind}", xticks=[], yticks=[])

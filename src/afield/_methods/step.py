@@ -83,6 +83,8 @@ class Runner(Protocol):
         momentum: float | None = None,
     ) -> tuple[Tensor, Tensor]: ...
 
+    def styles(self, inputs: Tensor) -> dict[int, Tensor]: ...
+
     def task_loss(self, logits: Tensor, labels: Tensor, reduction: str) -> Tensor: ...
 
     def normalize(self, images: Tensor) -> Tensor: ...
@@ -105,6 +107,9 @@ class Step:
     @property
     def progress(self) -> float:
         return self.index / self.total
+
+    def _is_first_from(self, progress: float) -> bool:
+        return (self.index - 1) / self.total < progress <= self.progress
 
     @property
     def target(self) -> Rows:

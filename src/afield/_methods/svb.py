@@ -19,8 +19,10 @@ class Svb(BoundaryMethod):
     class Config(BoundaryMethod.Config):
         balance_weight: float = Field(0.5, ge=0)
         singular_values: int = Field(1, ge=1)
+        unit_rows: bool = True
         align_weight: float = Field(1.0, ge=0)
         threshold: float = Field(0.8, ge=0, lt=1)
+        even_critic: bool = False
 
     config: Config
 
@@ -32,7 +34,9 @@ class Svb(BoundaryMethod):
         losses = super().forward(step)
         if config.balance_weight:
             source, target = (
-                singular_balance_loss(p.features, config.singular_values)
+                singular_balance_loss(
+                    p.features, config.singular_values, unit_rows=config.unit_rows
+                )
                 for p in (main.source, main.target)
             )
             losses["balance"] = config.balance_weight * (source + target)
@@ -41,7 +45,8 @@ class Svb(BoundaryMethod):
             known = ((top < self.setting.classes) & (confidence > config.threshold)).float()
             step.log("selected_share", known.mean())
             # With no known target row there is nothing to tell the source from.
-            weights = torch.cat([known.amax().expand(main.sources), known])
+            source_weight = known.sum() / main.sources if config.even_critic else known.amax()
+            weights = torch.cat([source_weight.expand(main.sources), known])
             losses["align"] = config.align_weight * self.critic.loss(
                 reverse_gradient(main.features), main.is_target, weights
             )

@@ -29,6 +29,7 @@ from afield._methods.mmd import Mmd
 from afield._methods.neophile import Neophile
 from afield._methods.osbp import Osbp
 from afield._methods.rsc import Rsc
+from afield._methods.stylematch import StyleMatch
 from afield._methods.svb import Svb
 from afield._methods.vrex import VRex
 from afield._model.text import TEXT_BACKBONE
@@ -88,6 +89,7 @@ TABLE = {
     "fixmatch": Entry(
         FixMatch, "Few labels or a new domain, and many unlabelled images. Add +mixstyle."
     ),
+    "stylematch": Entry(StyleMatch, "As fixmatch, with very few labels and several sources."),
     "efdmix": Entry(EfdMix, "As mixstyle, but mixes whole distributions. Sorting makes it slower."),
     "dsu": Entry(Dsu, "As mixstyle, with noise on the styles in place of a partner."),
     "mixup": Entry(Mixup, "A general regulariser. Expect a small change."),

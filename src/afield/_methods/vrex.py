@@ -13,6 +13,7 @@ class VRex(Method):
         # The usual 10 diverges under SGD: it climbs the loss of any source 0.05 below the mean.
         weight: float = Field(1.0, ge=0)
         warmup: float = Field(0.1, ge=0, le=1)
+        restart: bool = True
 
     config: Config
     needs = Needs(two_sources=True)
@@ -24,3 +25,6 @@ class VRex(Method):
         risks, present = source_means(losses, step.source.domains, self.setting)
         variance = weighted_mean((risks - weighted_mean(risks, present)).square(), present)
         return {"variance": self.config.weight * variance}
+
+    def _wants_a_fresh_optimizer(self, step: Step) -> bool:
+        return self.config.restart and step._is_first_from(self.config.warmup)

@@ -34,6 +34,7 @@ class ModelConfig(Section):
     last_stride: int = Field(2, ge=1, le=2)  # 1 keeps the last stage's maps twice as large
     normalize: bool = False  # give every row of the backbone's features the same length
     neck: list[Width] = Field([], max_length=16)  # layers before the features that methods see
+    standardize: bool = False  # end the neck with BatchNorm alone
     head: list[Width] = Field([], max_length=16)  # hidden layers of the classifier
     unknown_parts: int = Field(1, ge=1, le=1024)  # outputs that together mean "unknown"
 
@@ -80,6 +81,7 @@ class Architecture(Section):
     last_stride: int = Field(2, ge=1, le=2)
     normalize: bool = False
     neck: list[Width] = Field(max_length=16)
+    standardize: bool = False
     head: list[Width] = Field(max_length=16)
     outputs: int = Field(ge=1, le=1 << 20)
     unknown_parts: int = Field(1, ge=1, le=1024)

@@ -1,49 +1,25 @@
 """The backbones that afield defines itself."""
 
-from collections import OrderedDict
-
 from torch import nn
 
 from afield._data.decode import Size
 from afield._model.architecture import Preprocessing
 from afield._model.osnet import OSNet
+from afield._model.small_encoders import SHARED, SmallEncoder
 
 PREPROCESSING = {
     "alexnet": Preprocessing(size=(224, 224)),
     "osnet": Preprocessing(size=(256, 128)),
-    "digits": Preprocessing(size=(28, 28), mean=(0.5, 0.5, 0.5), deviation=(0.5, 0.5, 0.5)),
+    **{
+        name: Preprocessing(size=(own.side, own.side), mean=(0.5,) * 3, deviation=(0.5,) * 3)
+        for name, own in SHARED.items()
+    },
 }
-DIGITS_WIDTH = 100
-
-
-class DigitsEncoder(nn.Sequential):
-    """The small encoder of Domain Separation Networks."""
-
-    style_sites = ("stage1", "stage2")
-
-    def __init__(self, size: Size, channels: int = 48, batch_norm: bool = False) -> None:
-        # Padded where two unpadded stages would leave next to nothing.
-        padding = 0 if min(size) >= 28 else 2
-        height, width = (((side - 4 + 2 * padding) // 2 - 4 + 2 * padding) // 2 for side in size)
-
-        def stage(inputs: int, outputs: int) -> nn.Module:
-            norm = nn.BatchNorm2d(outputs) if batch_norm else nn.Identity()
-            return nn.Sequential(
-                nn.Conv2d(inputs, outputs, 5, padding=padding), nn.MaxPool2d(2), norm, nn.ReLU()
-            )
-
-        code = nn.Sequential(
-            nn.Flatten(),
-            nn.Linear(channels * height * width, DIGITS_WIDTH),
-            nn.BatchNorm1d(DIGITS_WIDTH) if batch_norm else nn.Identity(),
-            nn.ReLU(),
-        )
-        super().__init__(OrderedDict(stage1=stage(3, 32), stage2=stage(32, channels), code=code))
 
 
 def build(name: str, size: Size) -> nn.Module:
-    if name == "digits":
-        return DigitsEncoder(size)
+    if name in SHARED:
+        return SmallEncoder(size, SHARED[name])
     if name == "osnet":
         return OSNet()
     from torchvision.models import alexnet

@@ -8,6 +8,7 @@ from torch import nn
 from afield._data.decode import Size
 from afield._errors import UserError, suggest
 from afield._model.architecture import BackboneSpec, Preprocessing
+from afield._model.builtin import PREPROCESSING
 from afield._model.downloads import announce_download
 
 
@@ -32,7 +33,7 @@ def load(
 def _config(name: str) -> Any:
     # A prefix such as "hf-hub:" would make timm fetch a model that a stranger's file names.
     if ":" in name or not timm.is_model(name):
-        hint = suggest(name, [*timm.list_models(), "alexnet", "digits", "osnet"])
+        hint = suggest(name, [*timm.list_models(), *PREPROCESSING])
         hint = hint if hint.startswith("Did") else ""
         raise UserError(
             f"There is no backbone '{name}'. Give a timm name, a Hugging Face id such as "

@@ -31,6 +31,8 @@ class Network(nn.Module):
                 [nn.Linear(width, units, bias=False), nn.BatchNorm1d(units), nn.LeakyReLU()]
             )
             width = units
+        if architecture.standardize:
+            self.neck.append(nn.BatchNorm1d(width))
         self.width = width  # of the features that methods see
         for units in architecture.head:
             self.head.extend([nn.Linear(width, units), nn.ReLU()])

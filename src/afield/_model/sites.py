@@ -1,7 +1,7 @@
 """Finding where a backbone's style can be changed, and reaching those places by hooks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -50,9 +50,9 @@ class _Hook:
         return torch.cat([prefix.repeat(len(patches) // len(prefix), 1, 1), patches], 1)
 
 
-def attach(backbone: Backbone, sites: list[Site]) -> Slot:
+def attach(backbone: Backbone, sites: Mapping[int, Site]) -> Slot:
     slot = Slot()
-    for number, site in enumerate(sites, 1):
+    for number, site in sites.items():
         backbone.encoder.get_submodule(site.name).register_forward_hook(_Hook(slot, site, number))
     return slot
 
@@ -72,6 +72,16 @@ def find_sites(backbone: Backbone) -> list[Site]:
     stages = _stage_ends(calls, backbone)
     # Only the class token leaves the last block, so restyling its patches changes nothing.
     return stages if len(stages) > 1 else _blocks(calls)[:-1][:_MOST_TOKEN_SITES] or stages
+
+
+def find_stem(backbone: Backbone, sites: list[Site]) -> Site | None:
+    """The pooling that ends a ResNet's stem, before the first of its stages."""
+    for call in _trace(backbone).values() if sites and sites[0].layout == "NCHW" else ():
+        if f"{call.name}.".startswith(f"{sites[0].name}."):
+            break
+        if isinstance(call.module, nn.MaxPool2d):
+            return Site(call.name, call.given[1], "NCHW")
+    return None
 
 
 def token_blocks(backbone: Backbone) -> list[Site]:

@@ -23,10 +23,14 @@ _HOW_TO_LABEL = "Give class folders, or fill in a CSV's label column."
 
 class Classifier(Model):
     def _stream(
-        self, sources: Iterable[Source], gallery: str | None = None, root: str | None = None
+        self,
+        sources: Iterable[Source],
+        gallery: str | None = None,
+        root: str | None = None,
+        rerank: int = 0,
     ) -> Iterator[Prediction]:
-        if gallery:
-            raise UserError("--gallery is for models trained with --task reid. Leave it out.")
+        _refuse_matching("--gallery", gallery)
+        _refuse_matching("--rerank", rerank)
         return (
             Prediction(path, None, None, str(answer))
             if isinstance(answer, Unreadable)
@@ -48,7 +52,10 @@ class Classifier(Model):
             chances = dict(zip(names, row, strict=True))
             yield Prediction(None, labels[index], confidence, None, (), REVIEWS[mark], chances)
 
-    def _evaluate(self, path: str, root: str | None, columns: Columns) -> dict[str, Any]:
+    def _evaluate(
+        self, path: str, root: str | None, columns: Columns, rerank: int
+    ) -> dict[str, Any]:
+        _refuse_matching("--rerank", rerank)
         reading = read_path(path, root=root, classes=self.classes, columns=columns)
         if columns.group:
             reading.notes += group_notes([reading], columns.group)
@@ -99,3 +106,8 @@ class Classifier(Model):
         if learnt:
             log.warning(f"Left out, as the model learnt from their labels: {len(learnt):,} images.")
         return rest
+
+
+def _refuse_matching(option: str, value: object) -> None:
+    if value:
+        raise UserError(f"{option} is for models trained with --task reid. Leave it out.")

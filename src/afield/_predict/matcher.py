@@ -12,7 +12,8 @@ from afield._data.decode import Source, Unreadable
 from afield._data.identities import read_gallery, read_test_set
 from afield._data.records import Columns, Record
 from afield._errors import UserError
-from afield._judgement.matching import score_matches
+from afield._judgement.matching import comparer, score_matches
+from afield._judgement.reranking import check_reranking
 from afield._predict.model import Model
 from afield._predict.prediction import Prediction
 
@@ -21,16 +22,22 @@ MATCHES = 5
 
 class Matcher(Model):
     def _stream(
-        self, sources: Iterable[Source], gallery: str | None = None, root: str | None = None
+        self,
+        sources: Iterable[Source],
+        gallery: str | None = None,
+        root: str | None = None,
+        rerank: int = 0,
     ) -> Iterator[Prediction]:
         if not gallery:
             raise UserError(
                 "This model matches identities. Name the known ones with --gallery PATH."
             )
-        known, embeddings = self._embed_all(read_gallery(gallery, root), {})
+        check_reranking(rerank, len(records := read_gallery(gallery, root)))
+        known, embeddings = self._embed_all(records, {})
+        compare = comparer(embeddings, rerank)
 
         def nearest(embedded: Tensor) -> Iterable[tuple[list[float], list[int]]]:
-            similarities = self._network.embedding(embedded).cpu() @ embeddings.T
+            similarities = compare(self._network.embedding(embedded).cpu())
             values, rows = similarities.topk(min(MATCHES, len(known)))
             return zip(values.tolist(), rows.tolist(), strict=True)
 
@@ -47,12 +54,14 @@ class Matcher(Model):
             for path, answer in self._each(sources, nearest)
         )
 
-    def _evaluate(self, path: str, root: str | None, columns: Columns) -> dict[str, Any]:
+    def _evaluate(
+        self, path: str, root: str | None, columns: Columns, rerank: int
+    ) -> dict[str, Any]:
         skipped: dict[str, str] = {}
-        queries, gallery = (
-            self._embed_all(part, skipped) for part in read_test_set(path, root, columns)
-        )
-        scores = score_matches(*queries, *gallery)
+        parts = read_test_set(path, root, columns)
+        check_reranking(rerank, len(parts[1]))
+        queries, gallery = (self._embed_all(part, skipped) for part in parts)
+        scores = score_matches(*queries, *gallery, rerank)
         if not scores["queries"]:
             raise UserError(
                 f"No query in {path} has a match in the gallery from another camera. Each identity"

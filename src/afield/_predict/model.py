@@ -55,12 +55,14 @@ class Model(abc.ABC):
         root: StrPath | None = None,
         gallery: StrPath | None = None,
         image_column: str | None = None,
+        rerank: int = 0,
     ) -> list[Prediction]:
         """One for each image, in order. Takes arrays, PIL images, DataFrames and any path.
 
         A re-identification model needs the `gallery` to match them against.
         """
-        return list(self._stream(expand(images, root, image_column), _text(gallery), _text(root)))
+        sources = expand(images, root, image_column)
+        return list(self._stream(sources, _text(gallery), _text(root), rerank))
 
     def evaluate(
         self,
@@ -70,12 +72,14 @@ class Model(abc.ABC):
         image_column: str | None = None,
         label_column: str | None = None,
         group: str | None = None,
+        rerank: int = 0,
     ) -> dict[str, Any]:
         """The scores on labelled images, as `afield evaluate --json` prints them."""
         with scratch() as folder:
             if len(paths := as_paths(path, folder, "images", _text(root))) != 1:
                 raise UserError(f"evaluate takes one collection of images, not {len(paths):,}.")
-            return self._evaluate(paths[0], _text(root), Columns(image_column, label_column, group))
+            columns = Columns(image_column, label_column, group)
+            return self._evaluate(paths[0], _text(root), columns, rerank)
 
     def embed(self, images: Data, *, root: StrPath | None = None) -> NDArray[np.float32]:
         """A row of unit length for each image. The product of two rows is their similarity."""
@@ -88,11 +92,17 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     def _stream(
-        self, sources: Iterable[Source], gallery: str | None = None, root: str | None = None
+        self,
+        sources: Iterable[Source],
+        gallery: str | None = None,
+        root: str | None = None,
+        rerank: int = 0,
     ) -> Iterator[Prediction]: ...
 
     @abc.abstractmethod
-    def _evaluate(self, path: str, root: str | None, columns: Columns) -> dict[str, Any]: ...
+    def _evaluate(
+        self, path: str, root: str | None, columns: Columns, rerank: int
+    ) -> dict[str, Any]: ...
 
     def _each(
         self, sources: Iterable[Source], answer: Callable[[Tensor], Iterable[_Answer]]

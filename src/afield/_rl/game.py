@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
 from afield._errors import UserError
+from afield._rl.blotches import blotched
 from afield._rl.settings import AgentConfig
 from afield._seeds import derive_seed
 
@@ -20,7 +21,9 @@ class CoinRun(VecEnv):  # type: ignore[misc]
 
     render_mode = None
 
-    def __init__(self, config: AgentConfig, count: int, unseen: bool, *purpose: object) -> None:
+    def __init__(
+        self, config: AgentConfig, count: int, unseen: bool, *purpose: object, blotches: int = 0
+    ) -> None:
         try:
             import envpool
 
@@ -39,12 +42,13 @@ class CoinRun(VecEnv):  # type: ignore[misc]
             ) from None
         images = spaces.Box(0, 255, self._pool.observation_space.shape, np.uint8)
         super().__init__(count, images, spaces.Discrete(self._pool.action_space.n))
-        self._returns = np.zeros(count)
+        self._returns, self._blotches = np.zeros(count), blotches
+        self._random = np.random.default_rng(derive_seed(config.seed, "blotches", *purpose))
         self.finished: list[tuple[int, float]] = []  # each episode's environment and return
 
     def reset(self) -> Any:
         self._returns[:] = 0
-        return self._pool.reset()[0]
+        return blotched(self._pool.reset()[0], self._blotches, self._random)
 
     def step_async(self, actions: NDArray[np.int64]) -> None:
         self._actions = actions
@@ -59,6 +63,7 @@ class CoinRun(VecEnv):  # type: ignore[misc]
             # envpool would spend the next action on the reset.
             images = images.copy()
             images[rows] = self._pool.reset(rows)[0]
+        images = blotched(images, self._blotches, self._random)
         return images, rewards / COIN, done, [{} for _ in range(self.num_envs)]
 
     def close(self) -> None:

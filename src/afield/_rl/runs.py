@@ -56,7 +56,9 @@ def resume(folder: Path) -> dict[str, Any]:
     with run_folder.locked(folder):
         history = read_history(folder / settings.HISTORY)
         # A game's state cannot be saved, so a resumed run meets other episodes.
-        game = CoinRun(config, config.environments, False, "training", len(history))
+        game = CoinRun(
+            config, config.environments, False, "training", len(history), blotches=config.blotches
+        )
         with contextlib.closing(game):
             _seed(config, "network")
             agent = Agent(config, game)

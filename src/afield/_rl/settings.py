@@ -21,7 +21,8 @@ class AgentConfig(Section):
     device: str = "auto"
     levels: int = Field(500, ge=1, le=1_000_000)
     difficulty: Literal["easy", "hard"] = "easy"
-    weight_decay: float = Field(0.0, ge=0)
+    weight_decay: float = Field(1e-4, ge=0)
+    blotches: int = Field(5, ge=0, le=100)  # the most coloured boxes on a training frame
     sites: list[Annotated[int, Field(ge=1, le=3)]] = [1, 2]
     p: float = Field(1.0, ge=0, le=1)
     alpha: float = Field(0.3, gt=0)
@@ -69,4 +70,4 @@ def load_config(folder: Path) -> AgentConfig:
         raise UserError(f"{folder} holds no agent. Start one with afield rl train.")
     values = read_versioned_json(folder / SETTINGS, FORMAT)
     del values["format"]
-    return make_config(values)
+    return make_config({"blotches": 0, **values})  # a run that lacks the setting had none

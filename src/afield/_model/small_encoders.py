@@ -1,0 +1,60 @@
+"""The small encoders of Domain Separation Networks (Bousmalis et al., 2016)."""
+
+from collections import OrderedDict
+from typing import NamedTuple
+
+from torch import nn
+
+from afield._data.decode import Size
+
+
+class Layout(NamedTuple):
+    stages: tuple[tuple[int, int, int], ...]  # channels, kernel, and a pooling window or 0
+    width: int  # of the code
+    head: tuple[int, ...] = ()  # the hidden layers of the paper's classifier
+    side: int = 28  # of the paper's images
+    padded: bool = True
+    batch_norm: bool = False
+
+
+SHARED = {
+    "digits": Layout(((32, 5, 2), (48, 5, 2)), 100, (100,), padded=False),
+    "dsn-mnist": Layout(((32, 5, 2), (48, 5, 2)), 100, (100,)),
+    "dsn-svhn": Layout(((64, 5, 3), (64, 5, 3), (128, 5, 0)), 3072, (2048,), side=32),
+    "dsn-signs": Layout(((96, 5, 2), (144, 3, 2), (256, 5, 2)), 512, side=40),
+}
+_PRIVATE = Layout(((32, 5, 2), (64, 5, 2)), 100, batch_norm=True)
+
+
+class SmallEncoder(nn.Sequential):
+    def __init__(self, size: Size, layout: Layout) -> None:
+        # Always padded where two unpadded stages would leave next to nothing.
+        padded, sides = layout.padded or min(size) < 28, list(size)
+        for _, kernel, window in layout.stages:
+            sides = [side if padded else side - kernel + 1 for side in sides]
+            sides = [(side - window) // 2 + 1 if window else side for side in sides]
+        # Made first, since the order decides which weights a seed gives.
+        code = nn.Sequential(
+            nn.Flatten(),
+            nn.Linear(layout.stages[-1][0] * sides[0] * sides[1], layout.width),
+            nn.BatchNorm1d(layout.width) if layout.batch_norm else nn.Identity(),
+            nn.ReLU(),
+        )
+        stages, inputs = {}, 3
+        for number, (channels, kernel, window) in enumerate(layout.stages, 1):
+            stages[f"stage{number}"] = nn.Sequential(
+                nn.Conv2d(inputs, channels, kernel, padding=kernel // 2 * padded),
+                nn.MaxPool2d(window, 2) if window else nn.Identity(),
+                nn.BatchNorm2d(channels) if layout.batch_norm else nn.Identity(),
+                nn.ReLU(),
+            )
+            inputs = channels
+        super().__init__(OrderedDict(**stages, code=code))
+        self.style_sites = tuple(stages)
+
+
+def private_encoder(size: Size, width: int, padded: bool) -> nn.Module:
+    """Unpadded, it keeps a code of 100, which a linear layer takes to any other width."""
+    encoder = SmallEncoder(size, _PRIVATE._replace(width=width if padded else 100, padded=padded))
+    fits = padded or width == _PRIVATE.width
+    return encoder if fits else nn.Sequential(encoder, nn.Linear(_PRIVATE.width, width))
