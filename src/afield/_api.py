@@ -38,13 +38,31 @@ OneMethod = str | type[Method]
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `afield.load(run)` gives its model."""
+    """A finished run, as `train`, `resume` and `adapt` return it.
+
+    You can pass it wherever a run's folder is wanted, so `afield.load(run)` gives its model.
+
+    Attributes:
+        path: The run's folder, as a `pathlib.Path`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> model = afield.load(afield.Run(Path("runs/lima")))
+    """
 
     path: Path
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """The content of metrics.json."""
+        """The run's scores and verdict, as a dict that is read from its metrics.json.
+
+        It has a group of scores for each of "validation", "target" and "test" that had labels.
+
+        Example:
+            >>> run = afield.resume("runs/lima")
+            >>> 0 <= run.metrics["target"]["accuracy"] <= 1
+            True
+        """
         return run_folder.read_metrics(self.path)
 
     def _repr_html_(self) -> str:
@@ -91,13 +109,63 @@ def train(
     recipe: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
 ) -> Run:
-    """Fit a model on labelled images, and save it in the folder `out`.
+    """Fit a model on labelled images, and save it with its scores and a report.
 
-    Each argument is the `afield train` option of that name, and `None` leaves it to the recipe
-    or the default. `settings` is `--set`, as {"section.key": value}. `method` may also be a
-    `Method` subclass, or a list of names and subclasses. Raises `UserError` on bad input.
+    Each argument is the `afield train` option of that name, and None leaves it to the recipe or
+    the default. Images may be given as a path to a folder or a table, a DataFrame, NumPy arrays,
+    PIL images, the pair (images, labels), or a list of those.
 
-    In place of a path, images may be a DataFrame, arrays or PIL images, or (images, labels).
+    The images:
+        sources: The labelled images to learn from, from one place ("domain") or several.
+        target: Images from where the model will be used. Any labels only score the model.
+        unlabeled: More images from the sources' own places, whose labels are never read.
+        validation: Labelled images to validate on, in place of a held-back tenth of the sources.
+        test: Labelled images that only score the finished model.
+
+    How they are read:
+        root: Where the paths in a table start. By default that is the table's own folder.
+        layout: "classes" or "domains" says what the top folders are, and "names" says that the
+            file names hold the labels. By default afield works it out.
+        image_column, label_column: The columns of a table that hold the images and the labels.
+        group: A column, such as a patient, whose rows stay on one side of the validation split.
+        classes: The only classes to train on. With no sources, their names make the model.
+        labels_per_class: How many labels of a class to keep in each source. The other images are
+            used without theirs.
+
+    The model:
+        task: "classify", the default, names classes. "reid" matches identities across cameras.
+        method: A name that `afield methods` lists, a `Method` subclass, or a list of those to
+            use together. The default, "auto", chooses for you.
+        budget: The time that "auto" may plan for, such as "10m".
+        backbone: The network that turns an image into features: a timm name, a Hugging Face id, a
+            local folder, "alexnet", "digits" or "osnet".
+        pretrained, freeze: Whether the backbone starts from published weights, and stays fixed.
+        image_size: The size that images are resized to, as one side or as (height, width).
+        describe: Words for what each class looks like, for a backbone that also reads text.
+        open_set: Whether to expect classes that no source has, and answer "unknown" for them.
+        max_error: Answers are marked "unsure" until the rest are wrong this often, as in 0.05.
+        recall: For some classes, the share of their images that must be answered right or marked
+            "unsure", as in {"crack": 0.95}.
+
+    The run:
+        out: The folder to write to. It must not hold a run already.
+        steps, batch_size, lr: The number of updates, the labelled images that each process takes
+            for one, and the learning rate.
+        seed: It decides everything random, and is 0 by default.
+        device, devices: "auto", "cpu", "cuda", "cuda:N" or "mps", and the number of processes.
+        precision: "fp32", "bf16", or "auto" for bf16 where the hardware has it.
+        recipe: Settings to start from, as a built-in name or a TOML file.
+        settings: Any setting, as {"section.key": value}. This is `--set`, and it overrides the
+            recipe. The other arguments override both.
+
+    Returns:
+        The finished `Run`. Bad input raises `UserError`, and other known failures `RunError`.
+
+    Example:
+        >>> sources = ["photos/berlin", "photos/lagos"]  # each has a folder for each class
+        >>> run = afield.train(sources, target="photos/lima", out="runs/lima")
+        >>> afield.load(run).classes
+        ['cat', 'dog']
     """
     listed = [] if method is None else [method] if isinstance(method, str | type) else list(method)
     known = known_methods(entry for entry in listed if not isinstance(entry, str))
@@ -175,9 +243,19 @@ def train(
 def resume(
     run: StrPath, *, methods: Sequence[type[Method]] = (), root: StrPath | None = None
 ) -> Run:
-    """Finish an interrupted run. Pass any `Method` subclasses of yours that it used.
+    """Finish an interrupted run from its last checkpoint. A finished run is not trained again.
 
-    `root` is where the run's images are, if they moved.
+    Args:
+        run: The run's folder.
+        methods: Any `Method` subclasses of your own that the run used.
+        root: Where the run's images are, if they moved.
+
+    Returns:
+        The finished `Run`.
+
+    Example:
+        >>> afield.resume("runs/lima").path.name
+        'lima'
     """
     folder, start = Path(run), os.path.abspath(root) if root else None
     if (folder / run_folder.METRICS).is_file():

@@ -9,11 +9,25 @@ MESSAGE_FILE = "AFIELD_MESSAGE_FILE"
 
 
 class UserError(Exception):
-    """Something in the user's input needs mending; the message says what and how."""
+    """Something in your input needs mending, and the message says what and how.
+
+    Example:
+        >>> try:
+        ...     afield.load("no/such/run")
+        ... except afield.UserError as error:
+        ...     advice = str(error)
+    """
 
 
 class RunError(Exception):
-    """A run stopped for a known cause outside the input, such as a full disk."""
+    """A run stopped for a known cause outside your input, such as a full disk.
+
+    Example:
+        >>> try:
+        ...     run = afield.resume("runs/lima")
+        ... except afield.RunError as error:
+        ...     print(f"The run stopped again: {error}")
+    """
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -24,15 +24,29 @@ class _Residual(nn.Module):
 
 
 class ImpalaFeatures(BaseFeaturesExtractor):  # type: ignore[misc]
-    """The IMPALA network (Espeholt et al., 2018), for any environment of images.
+    """An image network with MixStyle, for a stable-baselines3 agent that must cope with new looks.
 
-    Pass it as `policy_kwargs={"features_extractor_class": ImpalaFeatures}`. Styles are mixed in
+    It is the three-stage residual network of IMPALA (Espeholt et al., 2018). Styles are mixed in
     training mode alone, which stable-baselines3 sets for updates and not for acting.
 
+    A call takes `observations` (N, C, H, W) as floats, and returns features (N, features_dim).
+
     Args:
-        features_dim: the width of the output.
-        sites: after which of the three stages to mix styles. Empty for a plain network.
-        p, alpha: as in `afield.nn.MixStyle`.
+        observation_space: The environment's space of images, shaped (C, H, W). An agent passes it
+            for you, and takes the other arguments as "features_extractor_kwargs".
+        features_dim: The width of the output.
+        sites: The stages, from 1 to 3, after which styles are mixed. Empty gives a plain network.
+        p: The chance that a batch is mixed at each site.
+        alpha: How evenly two styles are blended, as in `afield.nn.MixStyle`.
+
+    Example:
+        >>> import torch
+        >>> from gymnasium.spaces import Box
+        >>> from afield.rl import ImpalaFeatures
+        >>> network = ImpalaFeatures(Box(0, 255, (3, 64, 64), "uint8"))
+        >>> network(torch.rand(2, 3, 64, 64)).shape
+        torch.Size([2, 256])
+        >>> policy_kwargs = {"features_extractor_class": ImpalaFeatures}  # to give to PPO
     """
 
     def __init__(

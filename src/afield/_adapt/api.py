@@ -47,9 +47,32 @@ def adapt(
     group: str | None = None,
     device: str | None = None,
 ) -> Run:
-    """Adapt a run or a bare model to a target, learn from any labels, and write a new run.
+    """Fit a classifier's last layer to new images or new labels, and save it as a new run.
 
-    Each argument is the `afield adapt` option of that name. No source image is needed.
+    No source image is needed, and the model that you give is not changed. Images may be given in
+    any form that `train` takes.
+
+    Args:
+        model: A `Run`, or any folder that holds model.json and model.safetensors.
+        out: The folder to write to. It must not hold a run already.
+        target: Images from where the model will be used, whose labels only score it. The default
+            is the run's own target.
+        labels: Labelled target images to learn from. A label that the model lacks becomes a class.
+        new_classes: New labels that you do mean, though they look like typing mistakes.
+        max_error, recall: They set which answers are marked "unsure", as in `train`. What was
+            asked of the earlier model holds unless you ask anew.
+        root: Where the paths in a table start, or where the run's images are if they moved.
+        image_column, label_column: The columns of a table that hold the images and the labels.
+        group: A column, such as a patient, whose rows are held out together to measure the model.
+        device: "auto", which is the default, "cpu", "cuda", "cuda:N" or "mps".
+
+    Returns:
+        The new `Run`.
+
+    Example:
+        >>> run = afield.adapt("runs/lima", target="photos/oslo", out="runs/oslo")
+        >>> afield.load(run).classes
+        ['cat', 'dog']
     """
     folder, device = Path(out), device or "auto"
     run_folder.check_free(folder, also=(run_folder.LABELS,))

@@ -52,11 +52,36 @@ def bench(
     submit: str | None = None,
     job: Mapping[str, object] | None = None,
 ) -> Comparison:
-    """Compare methods over tasks and seeds, and write tables and a plot in the folder `out`.
+    """Compare methods by training each on several tasks and seeds, and write tables and a plot.
 
-    Each argument is the `afield bench` option of that name, and `settings` is `--set`, as
-    {"section.key": value}. `methods` may hold your own `Method` subclasses. Raises `UserError` on
-    bad input. A cell that fails raises nothing: it is in the result's `failed`.
+    A task is a choice of which domains to train on and which to score on. A cell is one run of one
+    method, task and seed. The same call again skips the finished cells and resumes the others.
+
+    Args:
+        recipe: What to compare, as a TOML file or a built-in name such as "generalize".
+        data: The data set's folder, which usually holds <domain>/<class>/<image>.
+        out: The folder for the runs and tables. It must be outside `data`.
+        methods: The only rows of the recipe to run. A method that has no row gets one, and may be
+            a `Method` subclass of your own.
+        tasks: The names of the only tasks to run.
+        seeds: The seeds for every task, in place of the recipe's.
+        settings: Settings for every cell, as {"section.key": value}. This is `--set`.
+        dry_run: Whether just to print the cells and their expected time, writing nothing in `out`.
+        submit: "slurm" or "local" runs the cells as jobs. It needs the `slurm` extra.
+        job: What each such job asks for, as in {"partition": "gpu"}.
+
+    Returns:
+        An object that prints as its `markdown` tables. `files` lists the tables and the plot, and
+        `runs` maps (row, task, seed) to a run's folder. A cell that fails raises nothing, and
+        `failed` maps its folder to the cause. Bad input raises `UserError`.
+
+    Example:
+        >>> quick = {"model.backbone": "digits", "train.steps": 5}
+        >>> found = afield.bench(
+        ...     "generalize", data="photos", out="compare", tasks="lima", seeds=0, settings=quick
+        ... )
+        >>> sorted(found.runs)
+        [('erm', 'lima', 0), ('mixstyle', 'lima', 0), ('neophile', 'lima', 0)]
     """
     if job and not submit:
         raise UserError("--job needs --submit slurm or --submit local.")

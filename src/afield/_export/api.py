@@ -47,10 +47,26 @@ def export(
     details: bool = False,
     int8: bool = False,
 ) -> Path:
-    """Write the model of a run as ONNX, by default to RUN/model.onnx. Returns the file's path.
+    """Write a model as one ONNX file, which runs without torch. It needs the `onnx` extra.
 
-    With `details`, a classifier has `review` as a fourth output. `int8` makes a transformer
-    smaller and faster, if its answers on the run's images stay nearly the same.
+    The file takes "images" as uint8 RGB, shaped (N, height, width, 3). A classifier gives "label"
+    (N,), "confidence" (N,) and "probabilities" (N, outputs). A re-identification model gives
+    "embedding" (N, D). Nothing is written unless onnxruntime's answers agree with afield's.
+
+    Args:
+        run: A `Run`, or any folder that holds model.json and model.safetensors.
+        out: The file to write, which must end in .onnx. The default is model.onnx in that folder.
+        details: Whether a classifier also gives "review" (N,), which is 0 for no mark, 1 for
+            "unsure" and 2 for "unfamiliar".
+        int8: Whether to store a transformer's weights in 8 bits, to be smaller and faster. It is
+            refused unless the answers on the run's own images stay nearly the same.
+
+    Returns:
+        The path of the file.
+
+    Example:
+        >>> afield.export("runs/lima").name
+        'model.onnx'
     """
     folder = Path(run)
     card, path = load_card(folder), Path(out) if out else folder / "model.onnx"

@@ -18,7 +18,31 @@ Losses = dict[str, Tensor]
 
 @dataclass(frozen=True, kw_only=True)
 class Needs:
-    """What a method asks of a run. A list of methods is checked by these before any data loads."""
+    """What a `Method` asks of a run. A run that cannot meet a need says why, and does not train.
+
+    Every need is False by default. Only one method of a run may set each of `restyles`,
+    `unknown_output` and `replaces_task_loss`.
+
+    Attributes:
+        target: It needs target images, which then join `step.main`.
+        second_domain: It needs the target in the same way if there is one, or else two sources.
+        two_sources: It needs two source domains or more.
+        target_afterwards: It needs target images in `after_training`, and none before.
+        target_if_given: It takes them in the same way, but also runs without a target.
+        unlabeled: It reads `step.unlabeled`.
+        pixels: It calls `pixels()` on a step's rows, even when the backbone is frozen.
+        backbone_passes: It must run the backbone, so a frozen one's cached features will not do.
+        trained_features: It is of no use unless a layer before the features trains.
+        batch_norm: It needs a BatchNorm layer that trains.
+        separate_passes: Source and target are each normalised by their own BatchNorm statistics.
+        unknown_output: The classifier gets a last output that means "unknown".
+        restyles: Its `restyle` is called. Set `backbone_passes` too.
+        replaces_task_loss: It returns its own "task" loss, in place of the usual cross-entropy.
+        stands_alone: It undoes what other methods would teach, so it cannot run with one.
+
+    Example:
+        >>> needs = afield.Needs(restyles=True, backbone_passes=True)
+    """
 
     target: bool = False  # target rows, which join the main pass
     second_domain: bool = False  # the target if there is one, or else two sources
@@ -66,9 +90,31 @@ class Setting:
 
 
 class Method(nn.Module):
-    """Returns named, weighted losses for a step. It owns no optimiser and never calls backward.
+    """The base class for a training method of your own, which you pass to `afield.train`.
 
-    Keep whatever changes during training in parameters or buffers, so that a run resumes exactly.
+    A method returns named, weighted losses for each step, and the loop adds them to the task loss.
+    It owns no optimiser and never calls backward. Keep whatever changes during training in
+    parameters or buffers, so that a run resumes exactly. Every part is optional, and afield builds
+    the instance. The method's name is that of its class, in lower case.
+
+    Attributes:
+        config: Its settings, as an instance of its nested class `Config`.
+        setting: The run's sizes: `width` (of the features), `classes`, `domains` (the number of
+            sources), `has_target`, `image_size` and `site_channels`.
+        needs: What it asks of a run, as `Needs`.
+        defaults: Its defaults for other settings, such as {"optimizer": {"name": "sgd"}}.
+        sites: The places in the backbone where `restyle` is called.
+
+    Example:
+        >>> class Small(afield.Method):
+        ...     class Config(afield.Method.Config):
+        ...         weight: float = 0.01
+        ...
+        ...     def forward(self, step):
+        ...         return {"size": self.config.weight * step.main.features.square().mean()}
+        >>> run = afield.train(
+        ...     "photos/berlin", method=Small, backbone="digits", steps=5, out="runs/small"
+        ... )
     """
 
     class Config(Section):
@@ -85,13 +131,56 @@ class Method(nn.Module):
         self.build()
 
     def build(self) -> None:
-        """Create layers and buffers from `self.config` and `self.setting`."""
+        """Create the method's layers and buffers, from `self.config` and `self.setting`.
+
+        It runs once, before training. The loop trains and saves whatever it creates.
+
+        Example:
+            >>> class Critic(afield.Method):
+            ...     def build(self):
+            ...         self.critic = afield.nn.DomainCritic(self.setting.width)
+        """
 
     def forward(self, step: Step) -> Losses:
+        """Compute the method's losses for one training step.
+
+        Args:
+            step: The `Step`, which holds the batch and runs the network.
+
+        Returns:
+            A dict of scalar tensors that are already weighted. It may be empty. Each is logged as
+            "<method>.<key>".
+
+        Example:
+            >>> class Align(afield.Method):
+            ...     needs = afield.Needs(target=True)
+            ...
+            ...     def forward(self, step):
+            ...         source, target = step.main.source.features, step.main.target.features
+            ...         return {"distance": 0.5 * afield.nn.coral_loss(source, target)}
+        """
         return {}
 
     def restyle(self, x: Tensor, site: int, info: PassInfo) -> Tensor:
-        """Change a feature map (N, C, ...). Rows appended in the main pass are `main.extra`."""
+        """Change feature maps inside the backbone, in training only. It needs `Needs.restyles`.
+
+        Args:
+            x: The feature maps, shaped (N, C, ...).
+            site: Which of `self.sites` they are at. Site 1 follows the backbone's first stage.
+            info: Its `domains` (N,) numbers each row's domain, and its `main` says whether this
+                pass is `step.main`.
+
+        Returns:
+            The maps to go on with. Rows appended in the main pass come out as `step.main.extra`.
+
+        Example:
+            >>> class Flicker(afield.Method):
+            ...     needs = afield.Needs(restyles=True, backbone_passes=True)
+            ...     sites = (1,)
+            ...
+            ...     def restyle(self, x, site, info):
+            ...         return x * x.new_empty(()).uniform_(0.9, 1.1)
+        """
         return x
 
     def _wants_a_fresh_optimizer(self, step: Step) -> bool:
@@ -99,10 +188,47 @@ class Method(nn.Module):
         return False
 
     def after_update(self, step: Step) -> None:
-        """Runs without gradients, after the optimiser's step."""
+        """Update the method's own state. It runs after each optimiser step, without gradients.
+
+        Args:
+            step: The `Step` that was just taken. Its `main` is from before the update.
+
+        Example:
+            >>> import torch
+            >>> class Centre(afield.Method):
+            ...     def build(self):
+            ...         self.register_buffer("centre", torch.zeros(self.setting.width))
+            ...
+            ...     def after_update(self, step):
+            ...         self.centre.lerp_(step.main.features.mean(0), 0.1)
+        """
 
     def after_training(self, steps: Iterable[Step]) -> None:
-        """Runs once, without gradients, on the final weights. The batches are not augmented."""
+        """Make a last change to the model. It runs once on the final weights, without gradients.
+
+        Args:
+            steps: A `Step` for each of some batches that are not augmented. The network is in
+                training mode, so BatchNorm can learn from them.
+
+        Example:
+            >>> class Settle(afield.Method):
+            ...     needs = afield.Needs(target_afterwards=True)
+            ...
+            ...     def after_training(self, steps):
+            ...         for step in steps:
+            ...             rows = step.target
+            ...             step.run(rows.inputs, rows.domains, update_statistics=True)
+        """
 
     def draw(self, figure: "Figure", step: Step) -> None:
-        """Draw the trained method's picture, given a batch in eval mode."""
+        """Draw a picture of the trained method, which is saved in the run as <method>.png.
+
+        Args:
+            figure: An empty matplotlib figure to draw on.
+            step: A `Step` with one batch that is not augmented. The network is in eval mode.
+
+        Example:
+            >>> class Lengths(afield.Method):
+            ...     def draw(self, figure, step):
+            ...         figure.subplots().hist(step.main.features.norm(dim=1).tolist())
+        """

@@ -29,7 +29,15 @@ _Answer = TypeVar("_Answer")
 
 
 class Model(abc.ABC):
-    """A trained model. Get one from `afield.load`."""
+    """A trained model, which you get from `afield.load` and do not build yourself.
+
+    It is either a classifier, or a re-identification model, which finds the same person or object
+    among the known images of a gallery.
+
+    Example:
+        >>> model = afield.load("runs/lima")
+        >>> labels = [answer.label for answer in model.predict("photos/oslo")]
+    """
 
     def __init__(self, folder: Path, card: Card, device: str, precision: str | None) -> None:
         self._card = card
@@ -41,6 +49,12 @@ class Model(abc.ABC):
 
     @property
     def classes(self) -> list[str]:
+        """The names of the classes that the model learnt, in the order of its outputs.
+
+        Example:
+            >>> afield.load("runs/lima").classes
+            ['cat', 'dog']
+        """
         return list(self._card.classes)
 
     @property
@@ -57,9 +71,27 @@ class Model(abc.ABC):
         image_column: str | None = None,
         rerank: int = 0,
     ) -> list[Prediction]:
-        """One for each image, in order. Takes arrays, PIL images, DataFrames and any path.
+        """Name the class of each image, or find its nearest matches in a gallery.
 
-        A re-identification model needs the `gallery` to match them against.
+        Args:
+            images: A path to an image, a folder or a table, a DataFrame, a PIL image, a NumPy
+                array (height, width, colours) or a stack of them, or a list of any of those.
+            root: Where the paths in a table start.
+            gallery: The known images to match against. Re-identification needs it, and a
+                classifier refuses it.
+            image_column: The column of a table that holds the images.
+            rerank: For re-identification only, the number of neighbours by which matches are
+                ranked again (Zhong et al., 2017), from 2 to 100. Give about as many as an
+                identity has images in the gallery, such as 20 for Market-1501. 0 turns it off.
+
+        Returns:
+            A `Prediction` for each image, in order. An unreadable image gets one with an `error`.
+
+        Example:
+            >>> from PIL import Image
+            >>> (answer,) = afield.load("runs/lima").predict(Image.new("RGB", (64, 48)))
+            >>> answer.label in ("cat", "dog")
+            True
         """
         sources = expand(images, root, image_column)
         return list(self._stream(sources, _text(gallery), _text(root), rerank))
@@ -74,7 +106,26 @@ class Model(abc.ABC):
         group: str | None = None,
         rerank: int = 0,
     ) -> dict[str, Any]:
-        """The scores on labelled images, as `afield evaluate --json` prints them."""
+        """Score the model on labelled images.
+
+        Args:
+            path: One collection of labelled images, in any form that `afield.train` takes.
+            root: Where the paths in a table start.
+            image_column, label_column: The columns of a table that hold the images and labels.
+            group: A column, such as a patient, whose rows are not independent. The interval of
+                the accuracy allows for that.
+            rerank: For re-identification only, the number of neighbours, as in `predict`.
+
+        Returns:
+            The dict that `afield evaluate --json` prints, with scores from 0 to 1. A classifier's
+            has "accuracy" and each class's "recall". In re-identification it has "map" (the mean
+            average precision) and "rank1". "skipped" names the images that could not be read.
+
+        Example:
+            >>> scores = afield.load("runs/lima").evaluate("photos/oslo")
+            >>> 0 <= scores["accuracy"] <= 1
+            True
+        """
         with scratch() as folder:
             if len(paths := as_paths(path, folder, "images", _text(root))) != 1:
                 raise UserError(f"evaluate takes one collection of images, not {len(paths):,}.")
@@ -82,7 +133,22 @@ class Model(abc.ABC):
             return self._evaluate(paths[0], _text(root), columns, rerank)
 
     def embed(self, images: Data, *, root: StrPath | None = None) -> NDArray[np.float32]:
-        """A row of unit length for each image. The product of two rows is their similarity."""
+        """Turn images into vectors, for search or clustering.
+
+        Args:
+            images: N images, in any form that `predict` takes. An unreadable one is a `UserError`.
+            root: Where the paths in a table start.
+
+        Returns:
+            A float32 array (N, D) whose rows have length 1, so that the dot product of two rows
+            is their similarity.
+
+        Example:
+            >>> rows = afield.load("runs/lima").embed("photos/oslo")
+            >>> similarities = rows @ rows.T
+            >>> round(float(similarities[0, 0]), 3)
+            1.0
+        """
         rows = [np.empty((0, self._network.width), np.float32)]
         for path, row in self._each(expand(images, root), self._network.embedding):
             if isinstance(row, Unreadable):

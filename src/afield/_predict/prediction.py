@@ -5,11 +5,23 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Prediction:
-    """`path` is None for an image in memory. An unreadable one has no label, and `error` says why.
+    """A model's answer for one image, as `Model.predict` gives it.
 
-    `review` is "unsure" or "unfamiliar" if a person should look at the image, and otherwise None.
-    `probabilities` has one for each class.
-    In re-identification, `matches` holds the nearest gallery images as (path, similarity).
+    Attributes:
+        path: The image's file, or None for an image in memory.
+        label: The class, which may be "unknown" in an open-set model. In re-identification it is
+            the identity of the nearest gallery image, or its file name if it has none.
+        confidence: How sure the model is, from 0 to 1. In re-identification it is the similarity
+            of the nearest match.
+        error: Why the image could not be read, or None. If set, the label and confidence are None.
+        matches: In re-identification, the five nearest gallery images as (path, similarity).
+        review: "unsure" or "unfamiliar" if a person should look at the image, and otherwise None.
+        probabilities: A classifier's probability for each class, by name.
+
+    Example:
+        >>> answer = afield.load("runs/lima").predict("photos/oslo")[0]
+        >>> answer.error, list(answer.probabilities)
+        (None, ['cat', 'dog'])
     """
 
     path: str | None

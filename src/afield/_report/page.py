@@ -23,9 +23,18 @@ from afield._tasks.table import TASKS
 
 
 def report(run: str | os.PathLike[str], *, root: str | os.PathLike[str] | None = None) -> Path:
-    """Write RUN/report.html from the files of a finished run. Returns its path.
+    """Write a finished run's report.html again, from the files in its folder.
 
-    `root` is where the run's images are, if they moved.
+    Args:
+        run: A `Run`, or its whole folder. The model's two files alone are not enough.
+        root: Where the run's images are, if they moved.
+
+    Returns:
+        The path of the page.
+
+    Example:
+        >>> afield.report("runs/lima").name
+        'report.html'
     """
     folder = Path(run)
     card = load_card(folder)

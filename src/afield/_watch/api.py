@@ -29,7 +29,26 @@ def watch(
     image_column: str | None = None,
     device: str | None = None,
 ) -> dict[str, Any]:
-    """Compare each batch with the images that the model knows, as `afield watch --json` does."""
+    """Tell whether batches of new images are still like those that a classifier knows.
+
+    It needs no labels. A batch of over 2,000 images is judged by a random sample of that size.
+
+    Args:
+        model: A `Run`, or any folder that holds model.json and model.safetensors.
+        batches: A list with a folder, a table or a collection of images for each batch, or one
+            such batch alone.
+        root: Where the paths in a table start.
+        image_column: The column of a table that holds the images.
+        device: "auto", which is the default, "cpu", "cuda", "cuda:N" or "mps".
+
+    Returns:
+        The dict that `afield watch --json` prints. Its "batches" has a dict for each batch, with
+        its "path", a "status" of "same" or "shifted", and an "estimate" of the accuracy on it.
+
+    Example:
+        >>> found = afield.watch("runs/lima", ["photos/lima", "photos/oslo"])
+        >>> shifted = [batch["path"] for batch in found["batches"] if batch["status"] == "shifted"]
+    """
     card = load_classifier_card(Path(model), "be watched")
     classifier = Classifier(Path(model), card, device or "auto", None)
     knowledge = classifier._knowledge

@@ -27,7 +27,29 @@ VARIANCES = (
 
 @full_precision
 def mmd_loss(source: Tensor, target: Tensor, variances: Sequence[float] = VARIANCES) -> Tensor:
-    """The biased squared MMD under the kernel Σ exp(−‖x − y‖² / 2s) over the variances s."""
+    """Measure how differently two batches are distributed, by maximum mean discrepancy (MMD).
+
+    Minimising it makes two domains' features alike (Long et al., 2015). The similarity of rows x
+    and y is the sum of exp(−‖x − y‖² / 2s) over the variances s. The loss is the mean similarity
+    within each batch, added up, minus twice that between them. Each row is also compared with
+    itself, so this is the biased estimate of the squared MMD.
+
+    Args:
+        source: One batch of features, shaped (N, D).
+        target: The other batch, shaped (M, D).
+        variances: The scales at which rows are compared. The default is the 19 of Bousmalis et
+            al. (NIPS 2016), which run from 1e-6 to 1e6.
+
+    Returns:
+        A scalar, which is 0 for equal batches, up to rounding.
+
+    Example:
+        >>> import torch
+        >>> from afield.nn import mmd_loss
+        >>> source, target = torch.randn(32, 4), torch.randn(24, 4)
+        >>> mmd_loss(source, target) < mmd_loss(source, target + 3)
+        tensor(True)
+    """
     rows = torch.cat([source, target])
     signs = torch.cat(
         [
@@ -46,7 +68,25 @@ def mmd_matrix(rows: Tensor, members: Tensor) -> Tensor:
 
 @full_precision
 def coral_loss(source: Tensor, target: Tensor) -> Tensor:
-    """The mean squared difference of the covariances, plus that of the means."""
+    """Measure how far apart the means and the covariances of two batches are.
+
+    This is correlation alignment, or CORAL (Sun and Saenko, 2016), with a term for the means.
+    Minimising it makes two domains' features alike.
+
+    Args:
+        source: One batch of features, shaped (N, D).
+        target: The other batch, shaped (M, D).
+
+    Returns:
+        A scalar: the mean squared difference of the covariances, plus that of the means.
+
+    Example:
+        >>> import torch
+        >>> from afield.nn import coral_loss
+        >>> source = torch.randn(32, 4)
+        >>> coral_loss(source, source + 3).round()  # only the means differ
+        tensor(9.)
+    """
 
     def covariance(rows: Tensor) -> Tensor:
         centred = rows - rows.mean(0)

@@ -25,15 +25,31 @@ def draw_shares(x: Tensor, alpha: float) -> Tensor:
 
 
 class MixStyle(nn.Module):
-    """Mix each row's per-channel mean and deviation with a partner's, in training only.
+    """Blend the styles of a batch's images, so that a network learns not to rely on style.
+
+    An image's style is the mean and standard deviation of each channel of its feature map. This
+    layer gives each image a mix of its own style and a partner's (Zhou et al., ICLR 2021). Put it
+    after the early stages of a network. It has no parameters, so one layer can serve several
+    places. It does nothing in eval mode, or while its attribute `enabled` is False.
+
+    A call takes feature maps `x` (N, C, ...) and returns the same shape. It may also take
+    `domains` (N,), which numbers each image's domain and is read only by "crossdomain".
 
     Args:
-        p: the chance that a batch is mixed.
-        alpha: a row keeps a share λ ~ Beta(alpha, alpha) of its own style.
-        partner: "random" pairs by a permutation. "crossdomain" pairs rows whose `domains`
-            differ, or the two halves of the batch when no ids are given.
+        p: The chance that a batch is mixed.
+        alpha: An image keeps a share of its own style that is drawn from Beta(alpha, alpha). With
+            a small value, most images get nearly all of one style or of the other.
+        partner: "random" pairs the images by a shuffle. "crossdomain" picks a partner from
+            another domain, or from the other half of the batch if the call gives no `domains`.
 
-    Takes and returns (N, C, ...). Set `enabled = False` to switch it off.
+    Example:
+        >>> import torch
+        >>> from afield.nn import MixStyle
+        >>> layer, maps = MixStyle(p=1.0), torch.randn(8, 16, 14, 14)
+        >>> layer(maps).shape
+        torch.Size([8, 16, 14, 14])
+        >>> layer.eval()(maps) is maps
+        True
     """
 
     def __init__(

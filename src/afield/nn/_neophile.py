@@ -10,19 +10,36 @@ from afield.nn._style import EPSILON, restyle, style_of
 
 
 class StyleNeophile(nn.Module):
-    """Remember the styles seen in training, and inject ones that are unlike them.
+    """Remember the styles seen in training, and give images new styles that are unlike them.
 
-    A plain call returns its input and queues its styles. A call with `styled=True` restyles
-    each row with a novel style, once `ready`. `refresh()` finds more novel styles; call it
-    every few steps. In eval mode the layer does nothing.
+    An image's style is the mean and standard deviation of each channel of its feature map. New
+    styles teach a network not to rely on style (Kang et al., CVPR 2022). Each place in a network
+    needs a layer of its own, and `state_dict()` saves the styles that it holds.
+
+    A call takes feature maps `x` (N, C, ...) and returns the same shape. A plain call remembers
+    their styles and returns `x`. With `styled` set to True, it gives each image a novel style, or
+    returns `x` if the layer is not yet `ready`. In eval mode a call does nothing.
 
     Args:
-        channels: C of the (N, C, ...) input.
-        source_size, novel_size: the lengths of the queues of seen and of novel styles.
-        prototypes, novel: how many of each a refresh picks.
-        jitter: the candidates' noise, in deviations of the seen styles.
-        squared: use exp(−γ‖x − y‖²) as the kernel, not exp(−γ‖x − y‖).
-        select: False takes jittered candidates at random, which is the paper's ablation.
+        channels: The number of channels, C.
+        source_size, novel_size: How many of the latest seen and novel styles are kept.
+        prototypes: How many typical styles a `refresh` picks to stand for all the seen ones.
+        novel: How many novel styles a `refresh` adds.
+        jitter: Candidates are seen styles plus noise. This is the size of that noise, in standard
+            deviations of the seen styles.
+        squared: Whether the similarity of two styles is exp(−γ‖x − y‖²), and not exp(−γ‖x − y‖).
+            The layer sets γ from the median distance between the seen styles.
+        select: Whether to pick the most novel candidates. False picks at random, as the paper
+            does for comparison.
+
+    Example:
+        >>> import torch
+        >>> from afield.nn import StyleNeophile
+        >>> layer, maps = StyleNeophile(channels=16), torch.randn(8, 16, 14, 14)
+        >>> plain = layer(maps)
+        >>> layer.refresh()
+        >>> layer(maps, styled=True).equal(plain)
+        False
     """
 
     def __init__(
@@ -47,7 +64,13 @@ class StyleNeophile(nn.Module):
 
     @property
     def ready(self) -> bool:
-        """Whether there is a novel style to inject."""
+        """Whether the layer has a novel style to give, which takes a successful `refresh`.
+
+        Example:
+            >>> from afield.nn import StyleNeophile
+            >>> StyleNeophile(channels=16).ready
+            False
+        """
         return self._novel_means.filled > 0
 
     def forward(self, x: Tensor, styled: bool = False) -> Tensor:
@@ -63,7 +86,20 @@ class StyleNeophile(nn.Module):
 
     @torch.no_grad()
     def refresh(self) -> None:
-        """Add novel styles. Does nothing until enough styles have been seen to pick from."""
+        """Find more novel styles. Call it every few training steps.
+
+        It adds styles that are unlike the seen ones, the earlier novel ones and each other. It
+        does nothing until the layer has seen enough to pick from, which is 8 images by default.
+
+        Example:
+            >>> import torch
+            >>> from afield.nn import StyleNeophile
+            >>> layer = StyleNeophile(channels=16)
+            >>> plain = layer(torch.randn(8, 16, 14, 14))
+            >>> layer.refresh()
+            >>> layer.ready
+            True
+        """
         seen = self._seen_means
         if seen.filled < min(max(self._prototypes, self._novel), len(seen.rows)):
             return
@@ -102,7 +138,25 @@ def _draw(queue: Queue, count: int) -> Tensor:
 
 @full_precision
 def consistency_loss(logits: Tensor, other_logits: Tensor, temperature: float = 4.0) -> Tensor:
-    """KL(q ‖ q′) + KL(q′ ‖ q) for q = softmax(logits / temperature), averaged over rows."""
+    """Measure how much two predictions for the same images disagree.
+
+    Style Neophile (Kang et al., CVPR 2022) uses it to make a restyled image get the same answer as
+    the plain one. Gradients reach both predictions.
+
+    Args:
+        logits, other_logits: The two predictions for N images and K classes, each shaped (N, K).
+        temperature: Both are divided by this before the softmax. A higher one softens them.
+
+    Returns:
+        A scalar: the Kullback-Leibler divergence in both directions, added, and averaged over rows.
+
+    Example:
+        >>> import torch
+        >>> from afield.nn import consistency_loss
+        >>> logits = torch.randn(8, 5)
+        >>> consistency_loss(logits, logits)
+        tensor(0.)
+    """
     log_q = (logits / temperature).log_softmax(1)
     other_log_q = (other_logits / temperature).log_softmax(1)
     return ((log_q.exp() - other_log_q.exp()) * (log_q - other_log_q)).sum(1).mean()
