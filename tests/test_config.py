@@ -88,3 +88,12 @@ def test_a_heads_run_stays_frozen_unless_the_new_method_cannot_be(tmp_path, afte
         fresh.train,
         fresh.optimizer,
     )
+
+
+@pytest.mark.parametrize(
+    ("given", "size"),
+    [({}, 32), ({"model.freeze": True}, 128), ({"model.freeze": True, "train.batch_size": 8}, 8)],
+)
+def test_coral_takes_larger_batches_of_cached_features(given, size):
+    options = as_tables({"train.method": "coral", **given})
+    assert resolve(None, options, known_methods()).train.batch_size == size

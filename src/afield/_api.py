@@ -399,11 +399,8 @@ def _announce(config: Config, dataset: Dataset, device: str) -> None:
     kind = config.task.labels_are
     log.info(f"{len(dataset.classes):,} {kind}: {first_few(dataset.classes, 12)}.")
     uses = ("train", "validation", "target", "unlabeled", "test", "gallery")
-    log.info(
-        "Images: "
-        + ", ".join(f"{len(items):,} {use}" for use in uses if (items := getattr(dataset, use)))
-        + "."
-    )
+    counts = (f"{len(items):,} {use}" for use in uses if (items := getattr(dataset, use)))
+    log.info(f"Images: {', '.join(counts) or 'none'}.")
     for note in dataset.notes:
         log.warning(note)
     train, (height, width) = config.train, config.model.image_size or (0, 0)

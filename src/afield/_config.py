@@ -225,7 +225,8 @@ def assemble(given: Tables, known: Methods) -> Config:
         model = _validated("model", with_methods["model"], ModelConfig)
     defaults = _defaults_for(model, needs_of(methods))
     defaults = merged(TASKS[train.task].defaults(model), defaults)
-    tables = merged(defaults, with_methods)
+    frozen = [m._defaults_if_frozen for m in methods.values() if isinstance(m, type)]
+    tables = merged(defaults, *(frozen if model.freeze else ()), with_methods)
     if needs_of(methods).unknown_output:
         tables = merged(tables, {"open_set": {"enabled": True}})
     built: dict[str, Any] = {

@@ -137,6 +137,17 @@ def test_evaluate_overrules_the_estimate_but_not_with_chosen_images(site, filled
     assert (after["verdict"], after["measured"]["estimate_held"]) == ("measured", False)
 
 
+def test_of_random_and_chosen_labels_together_only_the_random_measure(site, filled, tmp_path, cli):
+    run, truths = shutil.copytree(site[0], tmp_path / "run"), site[1]
+    random, chosen = (
+        filled(run / name, 30, truths).read_text().splitlines()
+        for name in ("to-label.csv", "to-teach.csv")
+    )
+    (both := run / "both.csv").write_text("\n".join(dict.fromkeys(random + chosen)))
+    assert "were chosen to teach" in cli("evaluate", run, both).err
+    assert 30 <= afield.Run(run).metrics["measured"]["images"] <= 36
+
+
 def test_review_is_set_from_labels_and_is_the_same_in_onnx(site, filled, tmp_path, cli):
     run, truths = site
     labels = filled(run / "to-label.csv", 80, truths)

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,3 +26,20 @@ def test_a_changed_cell_gives_its_table_or_one_message(recipe, domains, tmp_path
             stored.write_text(whole)
 
     check()
+
+
+def test_a_cell_from_before_a_methods_defaults_changed_is_kept(recipe, domains, tmp_path, caplog):
+    options = {"data": domains, "out": tmp_path / "out", "tasks": "day", "methods": "dann"}
+    (cell,) = afield.bench(recipe(), **options).runs.values()
+    record = json.loads((file := cell.with_suffix(".json")).read_text())
+    record["settings"]["dann"] = {"weight": 0.25, "hidden": 100, "warmup": 0.1}
+    file.write_text(json.dumps(record))
+    with pytest.raises(afield.UserError, match=r"was run with dann\.hidden = 100"):
+        afield.bench(recipe(), **options)
+
+    del record["settings"]["train"]["images_per_class"]
+    file.write_text(json.dumps(record))
+    assert list(afield.bench(recipe(), **options).runs.values()) == [cell]
+    assert "from an older afield" in caplog.text
+    with pytest.raises(afield.UserError, match=r"was run with dann\.smoothness = 0"):
+        afield.bench(recipe(), **options, settings={"dann.smoothness": 1})

@@ -10,6 +10,9 @@ from methods import rig as by_hand
 from methods.rig import Rig, array, critic_losses, softmax
 from pytest import approx
 
+from afield._engine.optimizer import Optimizer
+from afield._engine.settings import OptimizerConfig
+
 DISTANCES = pytest.mark.parametrize("name", ["coral", "mmd"])
 
 
@@ -55,6 +58,27 @@ def test_dann_tells_source_from_target():
     assert rig.values()["dann.domain"] == approx(expected, rel=1e-5)
 
 
+def test_dann_penalises_the_slope_of_its_critic_and_the_features_do_not_learn_from_that():
+    rig, nudges = Rig("dann", weight=2, smoothness=3), 1e-6 * np.eye(4)
+    rows = np.concatenate(rig.features)[:, None]
+    up, down = (by_hand.critic_logits(rig.method.critic, rows + n) for n in (nudges, -nudges))
+    loss = rig.losses()["dann.steepness"]
+    assert loss.item() == approx(6 * np.mean((((up - down) / 2e-6) ** 2).sum(1)), rel=1e-4)
+    assert torch.autograd.grad(loss, rig.target.inputs, allow_unused=True) == (None,)
+    assert rig.changes("dann.steepness", [rig.method.critic.layers[0].weight]) < 0
+
+
+def test_danns_critic_learns_faster_than_the_head():
+    rig, config = Rig("dann", lr_factor=5), OptimizerConfig(lr=1e-3, head_lr_factor=2)
+    weights = [rig.network.head[0].weight, rig.method.critic.layers[0].weight]
+    before = [weight.detach().clone() for weight in weights]
+    optimizer = Optimizer(rig.objective, rig.network.backbone, config, steps=100)
+    sum(rig.losses().values()).backward()
+    optimizer.update(0)  # Adam's first step is as long as its rate
+    moves = [(new - old).abs().max().item() for new, old in zip(weights, before, strict=True)]
+    assert moves == approx([2e-3, 1e-2], rel=1e-2)
+
+
 def test_dann_without_a_target_tells_the_sources_apart():
     rig = Rig("dann", target=False, weight=1)
     logits = by_hand.critic_logits(rig.method.critic, array(rig.source.inputs))
@@ -74,9 +98,11 @@ def test_the_critic_learns_and_the_features_fight_it(name):
     assert rig.changes(term, [rig.target.inputs]) > 0
 
 
-@pytest.mark.parametrize("name", ["cdan", "bsp"])
-def test_the_reversal_ramps_up(name):
-    rig = Rig(name)
+@pytest.mark.parametrize(
+    ("name", "settings"), [("cdan", {}), ("bsp", {}), ("dann", {"ramp": True, "deep": True})]
+)
+def test_the_reversal_ramps_up(name, settings):
+    rig = Rig(name, **settings)
     first, early, late = (
         torch.autograd.grad(rig.losses(index)[f"{name}.domain"], rig.target.inputs)[0]
         for index in (0, 10, 50)

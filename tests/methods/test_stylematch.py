@@ -25,8 +25,7 @@ def test_with_no_noise_the_terms_are_those_of_a_cosine_classifier():
     assert values["stylematch.pseudo"] == approx(2 * cross_entropy(strong, guesses).mean())
     labelled = logits(features(rig, rig.source.inputs))
     assert values["task"] == approx(cross_entropy(labelled, rig.source.labels).mean())
-    with torch.no_grad():
-        rig.method.after_update(rig.step)
+    rig.method.after_update(rig.step)
     assert rig.logits(features(rig, rig.source.inputs)) == approx(labelled, abs=1e-6)
 
 

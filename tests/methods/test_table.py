@@ -123,11 +123,11 @@ def test_aligning_features_that_cannot_change_gets_a_warning(neck, warned, caplo
     assert ("coral works by changing the features" in caplog.text) == warned
 
 
-@pytest.mark.parametrize("name", ["dann", "mmd", "coral"])
-def test_alignment_trains_between_sources_with_no_target(name, domains, tmp_path):
+@pytest.mark.parametrize(("name", "logged"), [("dann", 4 * 2), ("mmd", 3), ("coral", 3)])
+def test_alignment_trains_between_sources_with_no_target(name, logged, domains, tmp_path):
     with runs.without_pictures():
         run = support.quick_train(domains, tmp_path / "run", method=name)
-    assert (run.path / run_folder.HISTORY).read_text().count(f'"{name}.') == 3
+    assert (run.path / run_folder.HISTORY).read_text().count(f'"{name}.') == logged
 
 
 @pytest.mark.parametrize("name", ["dsn", "mixstyle", "neophile", "svb"])

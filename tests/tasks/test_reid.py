@@ -190,7 +190,7 @@ def test_osnet_has_its_published_size_and_trains_from_a_file(market, tmp_path):
     settings = {"model.weights": str(tmp_path / "osnet.pth")}
     source = market / "bounding_box_train"
     run = quick_train(source, tmp_path / "run", task="reid", settings=settings, **options)
-    assert run.metrics["method"] == "mixstyle"
+    assert run.metrics["method"] == "erm"
     assert afield.load(run).embed(photograph(1, 1, 0)).shape == (1, 512)
 
 

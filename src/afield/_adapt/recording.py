@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from afield._adapt.images import as_items
+from afield._adapt.lessons import random_among
 from afield._console import log
 from afield._data.dataset import Item, load_dataset
 from afield._data.reading import read_path, unify_classes
@@ -41,15 +42,18 @@ def _record(run: Path, path: str, root: str | None, columns: Columns) -> None:
     open_to_it = [item for item in dataset.target if mark_of(item.digest) not in learnt]
     given = {i.digest: i.label for i in as_items((r for r in reading.records if r.label), {})}
     labelled = [item for item in open_to_it if item.digest in given]
-    if not labelled or len(labelled) < min(FEWEST_LABELS, len(open_to_it)):
+    if len(labelled) < (fewest := max(min(FEWEST_LABELS, len(open_to_it)), 1)):
         return
-    if _were_chosen(run, labelled, dataset.target):
+    fair = _less_the_chosen(run, path, labelled, sorted({item.digest for item in open_to_it}))
+    if chosen := len(labelled) - len(fair):
         log.warning(
-            "These images were chosen to teach, so they are harder than most and do not measure"
-            f" the target. Give them to afield adapt, and measure with {run_folder.TO_LABEL}."
+            f"{chosen:,} of these images were chosen to teach, so they are harder than most and do"
+            f" not measure the target. Give them to afield adapt, and measure with"
+            f" {run_folder.TO_LABEL}."
         )
+    if len(fair) < fewest:
         return
-    given = {item.digest: given[item.digest] for item in labelled}
+    given = {item.digest: given[item.digest] for item in fair}
     target = [item._replace(label=given.get(item.digest, item.label)) for item in dataset.target]
     outputs = read_outputs(run / run_folder.OUTPUTS, dataset, len(card.labels))["target"]
     scores, metrics = scores_of(card, target, *outputs[:2]), run_folder.read_metrics(run)
@@ -69,12 +73,13 @@ def _record(run: Path, path: str, root: str | None, columns: Columns) -> None:
     log.info(f"The metrics and report of {run} now give the measured figure.{outcome}")
 
 
-def _were_chosen(run: Path, labelled: list[Item], target: list[Item]) -> bool:
-    """Whether they fill the list to teach from its start, and not the random order."""
-    if not (run / run_folder.TO_TEACH).is_file():
-        return False
-    listed = read_path(str(run / run_folder.TO_TEACH), labels=False).records
-    chosen = {record.path for record in listed}
-    random = set(sorted({item.digest for item in target})[: int(len(labelled) / _MOSTLY)])
-    is_random = sum(item.digest in random for item in labelled) >= _MOSTLY * len(labelled)
-    return not is_random and sum(i.path in chosen for i in labelled) >= _MOSTLY * len(labelled)
+def _less_the_chosen(run: Path, path: str, labelled: list[Item], order: list[str]) -> list[Item]:
+    """Those that fill the random order from its start, if the others were chosen to teach."""
+    random = set(random_among(order, {item.digest: item for item in labelled}))
+    others, listed = [item for item in labelled if item.digest not in random], set()
+    if (run / run_folder.TO_TEACH).is_file():
+        listed = {r.path for r in read_path(str(run / run_folder.TO_TEACH), labels=False).records}
+    are_the_pages = Path(path).resolve() == (run / run_folder.LABELS).resolve()
+    if are_the_pages or sum(item.path in listed for item in others) >= _MOSTLY * len(others):
+        return [item for item in labelled if item.digest in random]
+    return labelled

@@ -33,7 +33,7 @@ def candidates_for(facts: Facts) -> list[Candidate]:
     if not facts.keeps_head:
         if not facts.may_train:
             return [Candidate("a neck that embeds frozen features", "erm", {})]
-        return [Candidate("an embedding trained with MixStyle", "mixstyle", {}, most_steps=2000)]
+        return [Candidate("an embedding trained on the identities", "erm", {}, most_steps=2000)]
     if not facts.may_train:
         return _frozen(facts)
     if facts.tiny and (facts.from_scratch or not facts.own_backbone):
@@ -126,7 +126,9 @@ def _trained(facts: Facts) -> list[Candidate]:
 
 def _small(facts: Facts) -> list[Candidate]:
     recipe = read_recipe("dsn-digits")
-    tables = {name: recipe[name] for name in ("optimizer", "augment")}
+    tables = {name: recipe[name] for name in ("optimizer", "augment", "dann")}
+    # That texture suits digits on photos, and would hide what tells other tiny images apart.
+    tables["augment"] |= {"texture": 0.0, "recolor_unlabeled": True}
     if not facts.own_backbone:
         tables["model"] = {"backbone": "digits"}
     adapts = facts.has_target and not facts.open_set

@@ -13,9 +13,10 @@ from filelock import FileLock, Timeout
 
 from afield._api import Run, resume, train
 from afield._bench.stored import Metrics, Record
-from afield._config import OLD_HEAD_DEFAULTS, Config, Tables, as_tables, resolve
+from afield._config import OLD_HEAD_DEFAULTS, Config, Tables, as_tables, merged, resolve
 from afield._console import log
 from afield._engine import run_folder
+from afield._engine.earlier_settings import former_defaults, unrecorded
 from afield._errors import RunError, UserError
 from afield._files import explaining_write_errors, read_versioned_json, write_json
 from afield._methods.base import Method
@@ -89,16 +90,19 @@ class Cell:
         if not isinstance(recorded := self.record.get("settings"), dict):
             raise UserError(f"{self.folder} holds a run that bench has no record of. {mend}")
         try:
-            # Resolved again, so that a setting newer than the run counts as its default.
-            before = _flat(_tables(resolve(None, recorded, known_methods(self._own))))
+            as_run = merged(unrecorded(recorded), recorded)
+            # Resolved again, so that any other setting newer than the run counts as its default.
+            before = _flat(_tables(resolve(None, as_run, known_methods(self._own))))
         except UserError as error:
             raise UserError(f"{self.folder} was run with other settings. {error} {mend}") from None
         now = _flat(_tables(self.config()))
-        older = self.config().heads and "auto.chosen" not in _flat(recorded)
-        was_default = {k for k, v in OLD_HEAD_DEFAULTS.items() if older and before.get(k) == v}
+        former = _flat(former_defaults(recorded))
+        if self.config().heads and "auto.chosen" not in _flat(recorded):
+            former |= OLD_HEAD_DEFAULTS
+        was_default = {key for key, old in former.items() if before.get(key) == old != now.get(key)}
         was_default -= set(self.config().auto.chosen)
         if was_default:
-            log.warning(f"{self.folder} is from an older afield, whose heads had other defaults.")
+            log.warning(f"{self.folder} is from an older afield, which had other defaults.")
         for key in sorted((before.keys() | now.keys()) - _INCIDENTAL - was_default):
             if before.get(key) != now.get(key):
                 raise UserError(

@@ -15,7 +15,8 @@ class AugmentConfig(Section):
     shift: float = Field(0.0, ge=0, le=0.5)  # and moves by up to this share of its side
     color: float = Field(0.0, ge=0, le=0.5)  # how far a channel's black and white move inwards
     invert: float = Field(0.0, ge=0, le=1)  # the chance that a channel becomes its negative
-    recolor_unlabeled: bool = True  # whether `color` and `invert` apply to the target's rows too
+    texture: float = Field(0.0, ge=0, le=1)  # the most that a random pattern moves a pixel
+    recolor_unlabeled: bool = True  # whether those three apply to the target's rows too
 
 
 def as_input(pixels: Tensor) -> Tensor:
@@ -45,7 +46,9 @@ def weak_view(pixels: Tensor, config: AugmentConfig) -> Tensor:
         view[rows] = view[rows].flip(3)
     if config.scale or config.shift:
         view = _warped(view, config)
-    return _recolored(view, config) if config.color or config.invert else view
+    if config.color or config.invert:
+        view = _recolored(view, config)
+    return _textured(view, config.texture) if config.texture else view
 
 
 def _warped(pixels: Tensor, config: AugmentConfig) -> Tensor:
@@ -66,6 +69,18 @@ def _recolored(pixels: Tensor, config: AugmentConfig) -> Tensor:
     inverted = draws[2] < config.invert
     black, white = torch.where(inverted, high, low), torch.where(inverted, low, high)
     return (pixels * ((white - black) / 255) + black).round().to(torch.uint8)
+
+
+def _textured(pixels: Tensor, most: float) -> Tensor:
+    """Adds a coarse and a fine pattern, each a grid of random colours that are mostly grey."""
+    view, rows = pixels.float(), len(pixels)
+    for fewest, most_cells in ((2, 6), (6, 20)):
+        cells = torch.randint(fewest, most_cells, (2,)).tolist()
+        grid = 2 * torch.rand(rows, 4, *cells) - 1
+        grid = grid[:, :1].lerp(grid[:, 1:], 0.25) * (255 * most * torch.rand(rows, 1, 1, 1))
+        grid = grid.to(pixels.device, non_blocking=pixels.is_cuda)
+        view += functional.interpolate(grid, pixels.shape[2:], mode="bilinear")
+    return view.round().clamp(0, 255).to(torch.uint8)
 
 
 def strong_view(pixels: Tensor, config: AugmentConfig) -> Tensor:

@@ -4,18 +4,17 @@ A run records every setting. So one that lacks a setting was made without it, an
 repeat that way, whatever the default has become.
 """
 
-from collections.abc import Container
+from collections.abc import Mapping
 from typing import Any
 
 _OF_EVERY_RUN: dict[str, dict[str, Any]] = {
     "data": {"near_copies": False},
     "review": {"modest": False},
     "model": {"standardize": False},
-    "augment": {"recolor_unlabeled": True},
     "train": {"images_per_class": 0, "triplet_weight": 0.0},
 }
 _OF_METHODS: dict[str, dict[str, Any]] = {
-    "dann": {"deep": False, "ramp": False},
+    "dann": {"deep": False, "ramp": False, "smoothness": 0.0, "lr_factor": 1.0},
     "dsn": {"padded": False, "decode_apart": False},
     "dsu": {"stem": False},
     "efdmix": {"partner_gradient": False},
@@ -26,8 +25,24 @@ _OF_METHODS: dict[str, dict[str, Any]] = {
     "svb": {"unit_rows": True, "even_critic": False},
     "vrex": {"restart": False},
 }
+# Defaults that changed when `train.images_per_class` came, by the method that they are for.
+_CHANGED: dict[str, dict[str, dict[str, Any]]] = {
+    "coral": {"train": {"batch_size": 32}},
+    "dann": {"dann": {"hidden": 100, "warmup": 0.1}},
+    "svb": {"svb": {"balance_weight": 0.5, "align_weight": 1.0}},
+}
 
 
-def unrecorded(tables: Container[str]) -> dict[str, dict[str, Any]]:
-    """What to assume of a record that has these tables."""
-    return _OF_EVERY_RUN | {name: own for name, own in _OF_METHODS.items() if name in tables}
+def unrecorded(record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """What to assume of a run whose record lacks them."""
+    return _OF_EVERY_RUN | {name: own for name, own in _OF_METHODS.items() if name in record}
+
+
+def former_defaults(record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The defaults of the afield that wrote this record, where today's may be others."""
+    if "images_per_class" in record.get("train", {}):
+        return {}
+    tables = unrecorded(record)
+    for changed in (own for method, own in _CHANGED.items() if method in record):
+        tables |= {name: tables.get(name, {}) | table for name, table in changed.items()}
+    return tables

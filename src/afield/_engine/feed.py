@@ -123,7 +123,7 @@ class Feed:
         are_pixels = stored.dtype == torch.uint8
         augment = self._augment
         if name != "source" and not augment.recolor_unlabeled:
-            augment = augment.model_copy(update={"color": 0.0, "invert": 0.0})
+            augment = augment.model_copy(update=dict.fromkeys(("color", "invert", "texture"), 0.0))
         inputs = as_input(weak_view(stored, augment) if are_pixels and augmented else stored)
 
         def pixels() -> Tensor:

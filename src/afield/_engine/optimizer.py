@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from afield._engine.settings import OptimizerConfig
+from afield._methods.base import Method
 
 
 def rate_factor(config: OptimizerConfig, step: int, steps: int) -> float:
@@ -25,10 +26,19 @@ class Optimizer:
         pretrained = set(backbone.parameters())
         self._waiting = [p for p in self._parameters.values() if p in pretrained]
         self._wait = int(config.head_first * steps)
+        own_factor = {
+            parameter: method._lr_factor
+            for method in module.modules()
+            if isinstance(method, Method)
+            for parameter in method.parameters()
+        }
+        members: dict[tuple[float, int], list[Tensor]] = {}
+        for p in self._parameters.values():
+            factor = config.head_lr_factor * own_factor.get(p, 1)
+            members.setdefault((1.0, self._wait) if p in pretrained else (factor, 0), []).append(p)
         groups = [
-            {"params": members, "peak": config.lr * factor, "start": self._wait * inside}
-            for inside, factor in ((True, 1.0), (False, config.head_lr_factor))
-            if (members := [p for p in self._parameters.values() if (p in pretrained) == inside])
+            {"params": own, "peak": config.lr * factor, "start": start}
+            for (factor, start), own in members.items()
         ]
         self._inner: torch.optim.Optimizer
         if config.name == "adamw":

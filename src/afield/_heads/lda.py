@@ -94,8 +94,9 @@ def _on_the_target(place: Place, smoothed: bool, shares: dict[str, float]) -> li
     distance = f"{place.distance:.1f} times as far as a class lies from their centre"
     if place.trust > 0.5:
         where = (
-            f"The target lies near the sources, {distance}. That offset was taken out, and the"
-            " target's class shares were estimated from the answers."
+            f"The target lies off the sources, {distance}, but the answers there are still clear."
+            " That offset was taken out, and the target's class shares were estimated from the"
+            " answers."
         )
     else:
         where = (

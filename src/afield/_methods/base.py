@@ -44,21 +44,21 @@ class Needs:
         >>> needs = afield.Needs(restyles=True, backbone_passes=True)
     """
 
-    target: bool = False  # target rows, which join the main pass
-    second_domain: bool = False  # the target if there is one, or else two sources
+    target: bool = False
+    second_domain: bool = False
     two_sources: bool = False
-    target_afterwards: bool = False  # target rows in `after_training`, and none before
-    target_if_given: bool = False  # the same, where the run has a target
-    unlabeled: bool = False  # `step.unlabeled`
-    pixels: bool = False  # `rows.pixels()`, even with a frozen backbone
-    backbone_passes: bool = False  # cached features will not do
-    trained_features: bool = False  # of no use unless a layer before the features trains
-    batch_norm: bool = False  # a BatchNorm layer that trains
-    separate_passes: bool = False  # source and target get BatchNorm statistics of their own
-    unknown_output: bool = False  # the head gets a last output that means "unknown"
+    target_afterwards: bool = False
+    target_if_given: bool = False
+    unlabeled: bool = False
+    pixels: bool = False
+    backbone_passes: bool = False
+    trained_features: bool = False
+    batch_norm: bool = False
+    separate_passes: bool = False
+    unknown_output: bool = False
     restyles: bool = False
     replaces_task_loss: bool = False
-    stands_alone: bool = False  # it undoes what other methods would teach
+    stands_alone: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +123,9 @@ class Method(nn.Module):
     needs: ClassVar[Needs] = Needs()
     # For other tables, such as [optimizer]. A recipe overrides them.
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    _defaults_if_frozen: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     sites: tuple[int, ...] = ()  # where `restyle` is called
+    _lr_factor = 1.0  # of its own parameters, over that of the head
 
     def __init__(self, config: Any, setting: Setting) -> None:
         super().__init__()

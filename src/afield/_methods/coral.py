@@ -15,6 +15,8 @@ class Coral(Method):
 
     config: Config
     needs = Needs(second_domain=True, trained_features=True)
+    # The covariances of 32 rows are mostly chance, and cached rows cost little.
+    _defaults_if_frozen = {"train": {"batch_size": 128}}
 
     def forward(self, step: Step) -> Losses:
         if step.progress < self.config.warmup:

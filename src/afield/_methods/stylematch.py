@@ -64,7 +64,7 @@ class StyleMatch(GuessingMethod):
         return losses
 
     def after_update(self, step: Step) -> None:
-        weight = _last_layer(step).weight
+        weight = _last_layer(step).weight.detach()
         weight.copy_(self._as_cosine(weight))
 
     def _drawn_logits(self, step: Step, features: Tensor) -> Tensor:

@@ -17,10 +17,10 @@ class Svb(BoundaryMethod):
     """OSBP with balanced singular values and aligned known classes (Zhang and Zhu)."""
 
     class Config(BoundaryMethod.Config):
-        balance_weight: float = Field(0.5, ge=0)
+        balance_weight: float = Field(0.1, ge=0)
         singular_values: int = Field(1, ge=1)
         unit_rows: bool = True
-        align_weight: float = Field(1.0, ge=0)
+        align_weight: float = Field(0.25, ge=0)
         threshold: float = Field(0.8, ge=0, lt=1)
         even_critic: bool = False
 

@@ -17,6 +17,9 @@ from afield._predict.matcher import Matcher
 from afield._tasks.base import Fitted, Task
 from afield._tasks.finish_matcher import finish_matcher
 
+# The usual backbone's weights are large, so they hardly move in a short run.
+_BACKBONE = "microsoft/resnet-18"
+
 
 class Reid(Task):
     model = Matcher
@@ -26,13 +29,18 @@ class Reid(Task):
     exported_names = ("embedding",)
 
     def defaults(self, model: ModelConfig) -> dict[str, dict[str, Any]]:
-        layers = {"last_stride": 1, "neck": [512]} if model.backbone != "osnet" else {}
+        layers: dict[str, Any] = {"standardize": True}
+        if model.backbone != "osnet":
+            layers |= {"last_stride": 1, "neck": [512] if model.freeze else []}
+        if model.pretrained and not model.weights:
+            layers["backbone"] = _BACKBONE
+        batches = {"batch_size": 64, "images_per_class": 4, "sampler": "pooled"}
         return {
             "data": {"validation": 0.0},  # new identities are the only telling test
             "model": {"image_size": (128, 64), **layers},
-            "augment": {"color": 0.1},
-            "train": {"label_smoothing": 0.1, "sampler": "pooled"},
-            "optimizer": {"lr": 3e-4, "warmup": 0.05},
+            "augment": {"color": 0.1, "shift": 0.05},
+            "train": {"label_smoothing": 0.1, "triplet_weight": 0.2, **batches},
+            "optimizer": {"lr": 1e-3, "warmup": 0.1},
             "mixstyle": {"sites": [1, 2]},
         }
 
@@ -44,7 +52,7 @@ class Reid(Task):
         if open_set or needs.stands_alone:
             raise UserError(
                 "--task reid learns an embedding, so --open-set and the methods that only change"
-                " a classifier's answers do not fit. Try --method mixstyle."
+                " a classifier's answers do not fit. Leave out --method, or try mixstyle."
             )
 
     def finish(self, run: Fitted) -> dict[str, Any]:
