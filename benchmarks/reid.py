@@ -1,4 +1,4 @@
-"""What each part of the re-identification defaults is worth, on stand-ins for people.
+"""Re-identification on stand-ins for people.
 
 python benchmarks/reid.py --data ROOT --out DIR
 
@@ -19,7 +19,6 @@ RERANK = 8
 ROWS = {
     "defaults": {},
     "mixstyle": {"train.method": "mixstyle"},
-    "no triplet loss": {"train.triplet_weight": 0},
     "a classifier's settings": {
         "train.method": "mixstyle",
         "model.backbone": "resnet18.a1_in1k",

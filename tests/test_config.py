@@ -97,3 +97,22 @@ def test_a_heads_run_stays_frozen_unless_the_new_method_cannot_be(tmp_path, afte
 def test_coral_takes_larger_batches_of_cached_features(given, size):
     options = as_tables({"train.method": "coral", **given})
     assert resolve(None, options, known_methods()).train.batch_size == size
+
+
+@pytest.mark.parametrize("given", [{"train__sampler": "balanced"}, {"train__domains_per_batch": 2}])
+def test_a_way_to_draw_batches_that_is_asked_for_replaces_that_of_the_task(given):
+    assert resolved(train__task="reid").train.images_per_class == 4
+    train = resolved(train__task="reid", **given).train
+    assert (train.images_per_class, train.triplet_weight) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"train__images_per_class": 4, "train__domains_per_batch": 2}, "Set only one"),
+        ({"train__method": "stylematch", "model__last_blocks": 2}, "stored activations"),
+    ],
+)
+def test_settings_that_cannot_go_together_get_a_sentence(given, message):
+    with pytest.raises(afield.UserError, match=message):
+        resolved(**given)

@@ -420,7 +420,7 @@ def _announce(config: Config, dataset: Dataset, device: str) -> None:
         )
     if not config.trains and train.steps > 1:
         log.info(f"{train.method} is fitted in one go, so the steps do not change it.")
-    if not config.trains and (config.model.neck or config.model.head or not config.model.freeze):
+    if not config.trains and config.model.has_layers_to_learn:
         log.warning("With no --steps, the layers before the head stay as they are.")
     if dataset.target and not uses_target(config.methods):
         (log.info if config.task.keeps_head else log.warning)(

@@ -94,9 +94,7 @@ class Config:
     @property
     def trains(self) -> bool:
         """Whether the loop runs. Before a head, it does only if earlier layers are to learn."""
-        model = self.model
-        has_layers = not model.freeze or model.neck or model.standardize or model.head
-        return not self.heads or bool(has_layers and self.train.steps)
+        return not self.heads or bool(self.model.has_layers_to_learn and self.train.steps)
 
     @property
     def by_names_alone(self) -> bool:
@@ -225,6 +223,8 @@ def assemble(given: Tables, known: Methods) -> Config:
         model = _validated("model", with_methods["model"], ModelConfig)
     defaults = _defaults_for(model, needs_of(methods))
     defaults = merged(TASKS[train.task].defaults(model), defaults)
+    if {"sampler", "domains_per_batch"} & {*given.get("train", {})}:  # batches are drawn that way
+        defaults = merged(defaults, {"train": {"images_per_class": 0, "triplet_weight": 0.0}})
     frozen = [m._defaults_if_frozen for m in methods.values() if isinstance(m, type)]
     tables = merged(defaults, *(frozen if model.freeze else ()), with_methods)
     if needs_of(methods).unknown_output:
@@ -235,6 +235,11 @@ def assemble(given: Tables, known: Methods) -> Config:
     }
     if not built["train"].steps and not _has_head(methods):
         raise UserError(f"train.steps cannot be 0: {train.method} needs one step or more.")
+    if built["train"].images_per_class and built["train"].domains_per_batch:
+        raise UserError(
+            "train.images_per_class and train.domains_per_batch are two ways to fill a batch."
+            " Set only one."
+        )
     _check_last_blocks(built["model"], methods)
     return Config(
         **{name: built[name] for name in _SECTIONS},
@@ -248,7 +253,8 @@ def _check_last_blocks(model: ModelConfig, methods: Methods) -> None:
     if model.last_blocks and model.freeze:
         raise UserError("model.last_blocks trains part of the backbone. Add --no-freeze.")
     for name, method in methods.items():
-        if model.last_blocks and method.needs.backbone_passes and not method.needs.restyles:
+        needs = method.needs
+        if model.last_blocks and needs.backbone_passes and (needs.unlabeled or not needs.restyles):
             raise UserError(
                 f"{name} shows the whole backbone altered images, so it cannot use the stored"
                 " activations of model.last_blocks. Leave that out, or choose another method."

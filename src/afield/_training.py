@@ -40,6 +40,7 @@ class Training:
             image_size=network.backbone.preprocessing.size,
             site_channels=tuple(site.channels for site in sites),
             has_stem=stem is not None,
+            has_unlabeled=self._needs.unlabeled,
             is_linear=len(network.head) == 1,
         )
         objective = Objective(

@@ -43,3 +43,17 @@ def test_a_cell_from_before_a_methods_defaults_changed_is_kept(recipe, domains, 
     assert "from an older afield" in caplog.text
     with pytest.raises(afield.UserError, match=r"was run with dann\.smoothness = 0"):
         afield.bench(recipe(), **options, settings={"dann.smoothness": 1})
+
+
+def test_a_cell_from_before_a_built_in_recipe_changed_is_kept(domains, tmp_path, caplog):
+    options = {"data": domains, "out": tmp_path / "out", "tasks": "day", "methods": "erm"}
+    options |= {"seeds": 0, "settings": {"train.steps": 2}}
+    (cell,) = afield.bench("dsn-digits", **options).runs.values()
+    record = json.loads((file := cell.with_suffix(".json")).read_text())
+    for table, key in (("train", "images_per_class"), ("augment", "texture")):
+        del record["settings"][table][key]
+    file.write_text(json.dumps(record))
+    assert list(afield.bench("dsn-digits", **options).runs.values()) == [cell]
+    assert "from an older afield" in caplog.text
+    with pytest.raises(afield.UserError, match=r"was run with train\.steps = 2"):
+        afield.bench("dsn-digits", **options | {"settings": {"train.steps": 3}})

@@ -62,6 +62,7 @@ class Rig:
             has_target=target,
             image_size=(SIDE, SIDE),
             site_channels=(5, 2),
+            has_unlabeled=needs.unlabeled,
         )
         given = {spec.split("+")[0]: settings, **dict(others)}
         methods = {n: m(m.Config(**given.get(n, {})), setting) for n, m in classes.items()}

@@ -163,3 +163,8 @@ def test_the_style_map_shows_each_sites_means_and_deviations():
     assert list(styles) == [1, 2]
     expected = np.hstack([maps.mean(2), maps.std(2, ddof=1)])
     assert array(styles[1]) == approx(expected, abs=1e-4)
+
+
+def test_mixstyle_alone_mixes_its_only_pass_whatever_a_fixmatch_recipe_says():
+    x = torch.randn(4, 2, 3, 3)
+    assert restyled(Rig("mixstyle", p=1, mix_labelled=False), x) is not x

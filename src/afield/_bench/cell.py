@@ -13,10 +13,19 @@ from filelock import FileLock, Timeout
 
 from afield._api import Run, resume, train
 from afield._bench.stored import Metrics, Record
-from afield._config import OLD_HEAD_DEFAULTS, Config, Tables, as_tables, merged, resolve
+from afield._config import (
+    OLD_HEAD_DEFAULTS,
+    Config,
+    Tables,
+    as_tables,
+    built_in_recipes,
+    merged,
+    read_recipe,
+    resolve,
+)
 from afield._console import log
 from afield._engine import run_folder
-from afield._engine.earlier_settings import former_defaults, unrecorded
+from afield._engine.earlier_settings import former_defaults, has_changed_since, unrecorded
 from afield._errors import RunError, UserError
 from afield._files import explaining_write_errors, read_versioned_json, write_json
 from afield._methods.base import Method
@@ -101,6 +110,9 @@ class Cell:
             former |= OLD_HEAD_DEFAULTS
         was_default = {key for key, old in former.items() if before.get(key) == old != now.get(key)}
         was_default -= set(self.config().auto.chosen)
+        if self.recipe in built_in_recipes() and has_changed_since(self.recipe, recorded):
+            stated = _flat(read_recipe(self.recipe)).keys() - self.settings.keys()
+            was_default |= {key for key in stated if key in now and before.get(key) != now[key]}
         if was_default:
             log.warning(f"{self.folder} is from an older afield, which had other defaults.")
         for key in sorted((before.keys() | now.keys()) - _INCIDENTAL - was_default):

@@ -31,6 +31,7 @@ _CHANGED: dict[str, dict[str, dict[str, Any]]] = {
     "dann": {"dann": {"hidden": 100, "warmup": 0.1}},
     "svb": {"svb": {"balance_weight": 0.5, "align_weight": 1.0}},
 }
+_CHANGED_RECIPES = ("dsn-", "fixmatch-pacs-few-labels", "neophile-pacs")  # how their names start
 
 
 def unrecorded(record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -40,9 +41,18 @@ def unrecorded(record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 
 def former_defaults(record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The defaults of the afield that wrote this record, where today's may be others."""
-    if "images_per_class" in record.get("train", {}):
+    if not _is_older(record):
         return {}
     tables = unrecorded(record)
     for changed in (own for method, own in _CHANGED.items() if method in record):
         tables |= {name: tables.get(name, {}) | table for name, table in changed.items()}
     return tables
+
+
+def has_changed_since(recipe: str, record: Mapping[str, Any]) -> bool:
+    """Whether a built-in recipe held other values when this record was written."""
+    return _is_older(record) and recipe.startswith(_CHANGED_RECIPES)
+
+
+def _is_older(record: Mapping[str, Any]) -> bool:
+    return "images_per_class" not in record.get("train", {})

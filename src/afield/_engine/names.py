@@ -64,7 +64,7 @@ def why_no_names(config: NamesConfig, model: ModelConfig, backbone: Backbone) ->
     """Texts match only the features that the published model gives."""
     if not config.enabled:
         return "names.enabled is false"
-    if not model.freeze or model.neck or model.head:
+    if model.has_layers_to_learn:
         return "they need a frozen backbone with no neck and no hidden layer"
     if model.weights or not model.pretrained:
         return "they need the backbone's published weights"

@@ -72,6 +72,7 @@ class Setting:
     image_size: tuple[int, int]
     site_channels: tuple[int, ...]  # site 1 first
     has_stem: bool = False  # a site 0, before the first stage
+    has_unlabeled: bool = False  # some method of the run makes passes of `step.unlabeled`
     is_linear: bool = True  # the head is one layer
 
     def choose_sites(self, wanted: Sequence[int] | None, default: int) -> tuple[int, ...]:

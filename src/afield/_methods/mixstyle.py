@@ -31,7 +31,7 @@ class MixStyle(Method):
         self.mix_across = nn.MixStyle(self.config.p, self.config.alpha, "crossdomain")
 
     def restyle(self, x: Tensor, site: int, info: PassInfo) -> Tensor:
-        if info.main and not self.config.mix_labelled:
+        if info.main and self.setting.has_unlabeled and not self.config.mix_labelled:
             return x
         mixed: Tensor = (
             self.mix(x, info.domains) if info.across is None else self.mix_across(x, info.across)

@@ -46,6 +46,11 @@ class ModelConfig(Section):
         return (size, size) if isinstance(size, int | str) else size
 
     @property
+    def has_layers_to_learn(self) -> bool:
+        """Before the last one."""
+        return bool(not self.freeze or self.neck or self.standardize or self.head)
+
+    @property
     def backbones(self) -> list[str]:
         """Several are joined with +, which a folder's name may also hold."""
         whole = os.path.isdir(self.backbone)

@@ -57,7 +57,5 @@ def singular_balance_loss(features: Tensor, count: int = 1, *, unit_rows: bool =
         >>> singular_balance_loss(5 * torch.eye(3), unit_rows=False)
         tensor(-5.)
     """
-    if count < 1:
-        raise ValueError("Expected a count of 1 or more.")
     rows = functional.normalize(features, dim=1, eps=1e-6) if unit_rows else features
     return -singular_values(rows)[-count:].mean()
