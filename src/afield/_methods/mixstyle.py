@@ -48,7 +48,8 @@ class MixStyle(Method):
             points = (rows - rows.mean(0)) @ main_plane(rows)
             axes = figure.add_subplot(-(-len(styles) // 2), 2, place)
             for domain in domains.unique().tolist():
-                axes.scatter(*points[domains == domain].T, s=14, label=f"source {domain + 1}")
+                across, up = points[domains == domain].T
+                axes.scatter(across, up, s=14, label=f"source {domain + 1}")
             title = f"site {site}, {'mixed' if site in self.sites else 'not mixed'}"
             axes.set(title=title, xticks=[], yticks=[])
-        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right")
+        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")

@@ -1,3 +1,4 @@
+import math
 from typing import cast
 
 import torch
@@ -79,7 +80,9 @@ class StyleMatch(GuessingMethod):
 
     def _as_cosine(self, weight: Tensor) -> Tensor:
         """Rows whose product with normalised features, of length √D, is cosine / temperature."""
-        return functional.normalize(weight) / (self.config.temperature * self.setting.width**0.5)
+        return functional.normalize(weight) / (
+            self.config.temperature * math.sqrt(self.setting.width)
+        )
 
 
 def _last_layer(step: Step) -> nn.Linear:

@@ -86,9 +86,7 @@ TABLE = {
     "coral": Entry(Coral, "The gentlest alignment: means and covariances only."),
     "osbp": Entry(Osbp, "The target also holds classes that no source has."),
     "svb": Entry(Svb, "As osbp, and also aligns the known classes."),
-    "fixmatch": Entry(
-        FixMatch, "Few labels or a new domain, and many unlabelled images. Add +mixstyle."
-    ),
+    "fixmatch": Entry(FixMatch, "Many unlabelled images. With few labels, add +mixstyle."),
     "stylematch": Entry(StyleMatch, "As fixmatch, with very few labels and several sources."),
     "efdmix": Entry(EfdMix, "As mixstyle, but mixes whole distributions. Sorting makes it slower."),
     "dsu": Entry(Dsu, "As mixstyle, with noise on the styles in place of a partner."),
