@@ -72,7 +72,7 @@ def test_irm_squares_each_domains_slope(domains, weight, task_share, penalty_sha
     ],
 )
 def test_irm_multiplies_the_slopes_of_each_domains_two_halves(domains, halves):
-    rig = Rig("irm", domains=domains, weight=1)
+    rig = Rig("irm", domains=domains, weight=1, halves=True)
     slopes = (rig.row_losses(1 + 1e-5) - rig.row_losses(1 - 1e-5)) / 2e-5
     expected = np.mean([slopes[first].mean() * slopes[second].mean() for first, second in halves])
     assert rig.values()["irm.penalty"] == approx(expected, rel=1e-4)

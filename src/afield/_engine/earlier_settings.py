@@ -19,7 +19,6 @@ _OF_METHODS: dict[str, dict[str, Any]] = {
     "dsu": {"stem": False},
     "efdmix": {"partner_gradient": False},
     "fixmatch": {"strong_statistics": False},
-    "irm": {"halves": False},
     "mixstyle": {"mix_labelled": True},
     "neophile": {"one_batch": True},
     "svb": {"unit_rows": True, "even_critic": False},

@@ -14,7 +14,7 @@ class Irm(Method):
     class Config(Method.Config):
         weight: float = Field(100.0, ge=0)
         warmup: float = Field(0.4, ge=0, le=1)
-        halves: bool = True
+        halves: bool = False
 
     config: Config
     needs = Needs(two_sources=True, replaces_task_loss=True)
