@@ -13,7 +13,7 @@ import numpy as np
 from scale import print_table
 
 from afield._encoders.row_cache import RowCache
-from afield._images.near_copies import near_sets
+from afield._images.near_copies import near_sets, sketch_of
 from afield._images.parallel import chunks
 from afield._readers.reading import read_path
 
@@ -47,9 +47,11 @@ def ids(count: int, folder: Path) -> dict[str, float]:
 
 
 def near_copies(count: int) -> dict[str, float]:
-    rows = np.random.default_rng(0).standard_normal((count, 432), np.float32)
-    rows[::100] = rows[1::100] + rows[::100] / 10
-    sketches = {f"{n}": row for n, row in enumerate(rows)}
+    random, sketches = np.random.default_rng(0), {}
+    for n in range(count):
+        if n % 100 != 1:  # which is a darker copy of the one before
+            pixels = random.integers(0, 256, (16, 16, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+        sketches[f"{n}"] = sketch_of(pixels - pixels // 10 * (n % 100 == 1))
     return {"near copies": timed(lambda: len(near_sets(sketches)) >= 0.0099 * count)}
 
 

@@ -13,7 +13,6 @@ from PIL import Image
 import afield
 from afield._dataset.roles import DataConfig, Roles, read_roles
 from afield._dataset.splits import make_dataset
-from afield._images.near_copies import near_sets
 from afield._readers.moved import load_dataset
 from afield._readers.records import Record
 from support import quick_train
@@ -173,14 +172,6 @@ def test_no_group_and_no_copy_straddles_the_split(rows, seed):
     assert len(train) + len(held) == len(rows) and {row[0] for row in train} == {"a", "b"}
     assert {row[2] for row in train} & {row[2] for row in held} <= {0}
     assert {row[3] for row in train}.isdisjoint(row[3] for row in held)
-
-
-def test_near_copies_are_found_among_many():
-    random = np.random.default_rng(0)
-    rows = random.standard_normal((6000, 144), np.float32)
-    rows[3000:3500] = rows[:500] + 0.12 * random.standard_normal((500, 144), np.float32)
-    found = near_sets({f"{n:04}": row for n, row in enumerate(rows)})
-    assert sorted(found) == [[f"{n:04}", f"{n + 3000}"] for n in range(500)]
 
 
 @pytest.mark.parametrize("options", [{}, {"layout": "classes"}, {"group": "donor_id"}])

@@ -84,7 +84,8 @@ def join_groups(items: list[Item], near: Sets, notes: list[str]) -> list[Item]:
                 sprawling.add(str(label))
             else:
                 joined.append(rows)
-    notes += _on_near_copies([items[row].path for rows in joined for row in rows], sprawling)
+    present = [[items[rows_of[d][0]] for d in digests if d in rows_of] for digests in near]
+    notes += _on_near_copies(present, sprawling)
 
     members = defaultdict(list)
     for row, item in enumerate(items):
@@ -122,12 +123,20 @@ def leaks(dataset: Dataset, near: Sets) -> Iterator[str]:
                 )
 
 
-def _on_near_copies(paths: list[str], sprawling: set[str]) -> Iterator[str]:
-    if paths:
+def _on_near_copies(sets: list[list[Item]], sprawling: set[str]) -> Iterator[str]:
+    """Counts pictures whatever their labels, so that `check` and `train` give one figure."""
+    if sets := [own for own in sets if len(own) > 1]:
+        counts = Counter(item.domain for own in sets for item in own)
+        each = first_few(f"{count:,} in {domain}" for domain, count in sorted(counts.items()))
         yield (
-            f"{len(paths):,} source images are near copies of others, such as"
-            f" {first_few(paths[:2])}. Each set stays on one side of the validation split, whose"
-            " score would otherwise be too good."
+            f"{counts.total():,} source images are near copies of others ({each}), such as"
+            f" {sets[0][0].path} and {sets[0][1].path}. Those of one class stay on one side of the"
+            " validation split, whose score would otherwise be too good."
+        )
+    if mixed := [by for own in sets if len(by := {item.label: item.path for item in own}) > 1]:
+        yield (
+            f"Sets of near copies with different labels: {len(mixed):,}, such as"
+            f" {' and '.join([*mixed[0].values()][:2])}. Check those labels."
         )
     if sprawling:
         yield (
