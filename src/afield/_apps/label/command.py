@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from afield._apps.label.app import labelling_app
+from afield._apps.label.lineage import lineage_of
 from afield._apps.label.session import Session
 from afield._apps.web.server import LOOPBACK, Server, address_of, listen
 from afield._console import command, log
@@ -47,7 +48,7 @@ def open_session(run: Path, device: str = "auto") -> Session:
     card, site = load_card(run), None
     if dataset.target:
         site = open_site(run, card, Given(), engine_for(card, device), Ranks())
-    session = Session(run, dataset, site)
+    session = Session(run, lineage_of(run, dataset), site)
     if not session.queues:
         raise UserError(f"{run} has no target, and doubts none of its source labels. {advice}")
     return session

@@ -1,44 +1,71 @@
 """The CSV that holds a person's answers."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from afield._files import explaining_write_errors
 from afield._readers.reading import read_path, unify_classes
 from afield._store.dataset import Item
 from afield._store.label_files import write_labels
 
+# How an image came before the person. A "change" alters an answer, and not how it was drawn.
+Kind = Literal["random", "chosen", "grid", "suspect", "change"]
+
+
+class Answer(NamedTuple):
+    """With neither a label nor a skip, the image is as if it had never been answered."""
+
+    digest: str
+    kind: Kind
+    label: str | None = None
+    skipped: bool = False
+
 
 class LabelFile:
-    """Nothing changes in memory until it is on disk, and rows added by hand are kept."""
+    """Nothing changes in memory until it is on disk, and rows added by hand are kept.
 
-    def __init__(self, path: Path, images: Iterable[Item], classes: list[str]) -> None:
+    The table has no place for skips and kinds, which last until the server stops.
+    """
+
+    def __init__(self, path: Path, images: Sequence[Item], classes: list[str]) -> None:
         self.path, self._classes = path, classes
+        self.images = {image.digest: image for image in images}  # all that it can hold answers for
         self._digests = {image.path: image.digest for image in images}
         self._rows: dict[str, str] = {}
+        self._kinds: dict[str, Kind] = {}
         self._stamp: tuple[int, int] | None = None
         self.labels: dict[str, str] = {}  # by digest, oldest first
-        self._refresh()
+        self.skipped: list[str] = []  # oldest first
+        self.refresh()
 
-    def write(self, image: Item, label: str | None) -> None:
-        """None removes the image's row."""
-        self._refresh()
-        rows = {path: own for path, own in self._rows.items() if path != image.path}
-        if label is not None:
-            rows[image.path] = label
+    def kind_of(self, digest: str) -> Kind:
+        """How an answered image was offered, or "change" if that is not known."""
+        return self._kinds.get(digest, "change")
+
+    def write(self, answers: Iterable[Answer]) -> None:
+        """All of them or none."""
+        self.refresh()
+        by_digest = {answer.digest: answer for answer in answers}
+        rows = {p: own for p, own in self._rows.items() if self._digests.get(p) not in by_digest}
+        rows |= {self.images[d].path: own.label for d, own in by_digest.items() if own.label}
         if rows:
             write_labels(self.path, rows.items())
         else:  # the other commands refuse a table of no images
             with explaining_write_errors(self.path):
                 self.path.unlink(missing_ok=True)
+        self.skipped = [digest for digest in self.skipped if digest not in by_digest]
+        self.skipped += [digest for digest, own in by_digest.items() if own.skipped]
+        self._kinds |= {d: own.kind for d, own in by_digest.items() if own.kind != "change"}
         self._hold(rows)
 
-    def _refresh(self) -> None:
-        # If the file has gone, the next answer brings it back.
+    def refresh(self) -> None:
+        """Takes in what was edited by hand. If the file has gone, the next answer restores it."""
         if self._stamp_now() not in (self._stamp, None):
             reading = read_path(str(self.path), classes=self._classes)
             unify_classes([reading], self._classes)
-            self._hold({record.path: record.label or "" for record in reading.records})
+            self._hold({os.path.abspath(own.path): own.label or "" for own in reading.records})
 
     def _hold(self, rows: dict[str, str]) -> None:
         self._rows, self._stamp = rows, self._stamp_now()
@@ -47,6 +74,7 @@ class LabelFile:
             for path, label in rows.items()
             if label and path in self._digests
         }
+        self.skipped = [digest for digest in self.skipped if digest not in self.labels]
 
     def _stamp_now(self) -> tuple[int, int] | None:
         if not self.path.exists():

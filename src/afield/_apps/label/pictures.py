@@ -1,12 +1,14 @@
 """The run's images, in a form that every browser shows."""
 
 import io
+from typing import Literal
 
 from afield._images.decode import preview
 from afield._images.decoding import Decoding
 from afield._store.dataset import Item
 
-LARGE, SMALL = 1400, 192
+Size = Literal["small", "tile", "large", "full"]
+SIDES: dict[Size, int] = {"small": 192, "tile": 384, "large": 1400, "full": 16384}
 
 
 def as_jpeg(image: Item, side: int, decoding: Decoding) -> bytes:

@@ -2,8 +2,10 @@
 
 import itertools
 import os
+from collections import defaultdict
 from collections.abc import Set
 from pathlib import Path
+from typing import Any
 
 from afield._apps.label.label_file import LabelFile
 from afield._apps.label.learner import Learner
@@ -17,24 +19,32 @@ from afield._store.run_folder import LABELS
 from afield._tasks.base import Site
 from afield._tasks.classification.refitting import adapter_at
 
+_SOON = 100  # images that the random draw may still ask for, and a third of the target at most
+
 
 class TargetQueue(Queue):
     def __init__(self, run: Path, site: Site) -> None:
         self._run, self._site, self._adapter = run, site, adapter_at(site)
         images = self._adapter.images
-        super().__init__(images, LabelFile(run / LABELS, images, site.model.card.labels))
-        self._given = {d: own for d, own in site.labelled.items() if d not in self.images}
+        # The file may also label images that are not in the target.
+        known = [*site.labelled.values(), *images]
+        super().__init__(images, LabelFile(run / LABELS, known, site.model.card.labels))
         self.learner = Learner(self._adapter, self._labelled())
         self.adapted: Path | None = None
-        self._adapted_from: dict[str, str] = {}
-
-    @property
-    def labels(self) -> dict[str, str]:
-        return {digest: str(own.label) for digest, own in self._given.items()} | self.file.labels
+        self._adapted_from: dict[str, str | None] = {}
 
     def _labelled(self) -> dict[str, Item]:
-        here = {d: self.images[d]._replace(label=own) for d, own in self.file.labels.items()}
-        return self._given | here
+        return {d: self.file.images[d]._replace(label=own) for d, own in self.labels.items()}
+
+    def progress(self) -> dict[str, Any]:
+        return {
+            "learning": self.learner.busy,
+            "problem": self.learner.problem,
+            "measured": self.learner.measured,
+            "skipped": sum(self.file.kind_of(digest) == "random" for digest in self.skipped),
+            "worst": None,
+            "guarantee": [],
+        }
 
     def lease(self, tab: str) -> list[Offer]:
         lease = super().lease(tab)
@@ -57,6 +67,16 @@ class TargetQueue(Queue):
                     return Offer(digest, "chosen")
         return Offer(first, "random")
 
+    def _grid_candidates(self, taken: Set[str]) -> dict[str, list[str]]:
+        """From the far end of the random order, since the grid shows the model's guess."""
+        order, gone, guesses = list(self.images), {*taken, *self.skipped}, self.learner.suggestions
+        reached = next((n for n, digest in enumerate(order) if digest not in gone), len(order))
+        candidates = defaultdict(list)
+        for digest in reversed(order[reached + min(_SOON, len(order) // 3) :]):
+            if digest not in gone and digest in guesses:
+                candidates[guesses[digest]].append(digest)
+        return dict(candidates)
+
     def suggestion(self, offer: Offer) -> str | None:
         """People agree with a suggestion too readily, which would flatter the measured accuracy."""
         return self.learner.suggestions.get(offer.digest) if offer.kind == "chosen" else None
@@ -67,9 +87,10 @@ class TargetQueue(Queue):
         return Outcome(str(out), command("predict", out, "IMAGES"))
 
     def _adapt(self) -> Path:
-        labels = self.labels
-        if self.adapted is None or labels != self._adapted_from:
-            out, site = _free_folder_beside(self._run), with_current_labels(self._run, self._site)
+        site = with_current_labels(self._run, self._site)
+        labels = {digest: image.label for digest, image in site.labelled.items()}
+        if not (self.adapted and self.adapted.is_dir() and labels == self._adapted_from):
+            out = _free_folder_beside(self._run)
             write_adapted(out, self._run, Given(), site, self._adapter, ReviewConfig())
             self.adapted = out
             self._adapted_from = labels

@@ -2,7 +2,6 @@
 "use strict";
 
 class ClassList {
-  static KEYS = [..."1234567890abcdefghijklmnopqrstuvwxyz"];
   static MOST_SHOWN = 60;
 
   #classes = [];
@@ -12,11 +11,18 @@ class ClassList {
   #place = 0;
   #marked = {};
 
-  constructor({ choose, thumbnail }) {
+  constructor(choose) {
     this.choose = choose;
-    this.thumbnail = thumbnail;
-    this.search = document.getElementById("search");
+    this.search = $("search");
     this.search.addEventListener("input", () => this.#filter());
+    const list = $("classes");
+    list.onscroll = () => this.#countBelow();
+    new ResizeObserver(list.onscroll).observe(list);
+    $("below").onclick = () => list.scrollBy({ top: 0.8 * list.clientHeight });
+  }
+
+  static plain(text) {
+    return text.normalize("NFD").replace(/\p{M}/gu, "").replace(/[\s_-]+/g, " ").toLowerCase().trim();
   }
 
   // With more classes than keys, typing searches.
@@ -28,18 +34,18 @@ class ClassList {
     return this.#keys.get(key.toLowerCase());
   }
 
-  // What Enter chooses in the search box: a class, or a new name where none matches.
+  // What Enter chooses in the search box, if a class matches.
   get found() {
-    return this.#query ? (this.#shown[this.#place] ?? this.search.value) : undefined;
+    return this.#query ? this.#shown[this.#place] : undefined;
   }
 
   show(classes, marked) {
     this.#classes = classes;
     this.#marked = marked;
-    this.#dealKeys();
+    this.#keys = new Map(classes.filter((own) => own.key).map((own) => [own.key, own.name]));
     this.search.placeholder = this.hasKeys
       ? "Search the classes  /"
-      : `Type to search ${classes.length.toLocaleString("en")} classes`;
+      : `Type to search ${number(classes.length)} classes`;
     this.#filter();
   }
 
@@ -55,40 +61,15 @@ class ClassList {
     this.#filter();
   }
 
-  reset() {
-    this.#keys.clear();
-  }
-
   get #query() {
-    return ClassList.#plain(this.search.value).trim();
-  }
-
-  static #plain(text) {
-    return text.normalize("NFD").replace(/\p{M}/gu, "").replace(/[\s_-]+/g, " ").toLowerCase();
-  }
-
-  // A class keeps its key, and one named "7" gets the key 7.
-  #dealKeys() {
-    const names = this.#classes.map((own) => own.name);
-    if (!this.hasKeys && names.length > ClassList.KEYS.length) return;
-    for (const [key, name] of this.#keys) if (!names.includes(name)) this.#keys.delete(key);
-    for (const keysOf of [(name) => [name.toLowerCase()], () => ClassList.KEYS]) {
-      for (const name of names.filter((name) => !this.#keyOf(name))) {
-        const key = keysOf(name).find((k) => ClassList.KEYS.includes(k) && !this.#keys.has(k));
-        if (key) this.#keys.set(key, name);
-      }
-    }
-  }
-
-  #keyOf(name) {
-    return [...this.#keys].find(([, own]) => own === name)?.[0];
+    return ClassList.plain(this.search.value);
   }
 
   #filter() {
     const query = this.#query;
     const rank = ({ name, count }) => {
       if (query) {
-        const plain = ClassList.#plain(name);
+        const plain = ClassList.plain(name);
         if (!query.split(" ").every((word) => plain.includes(word))) return Infinity;
         return plain === query ? 0 : plain.startsWith(query) ? 1 : 2;
       }
@@ -103,40 +84,52 @@ class ClassList {
     this.#shown = matches.slice(0, ClassList.MOST_SHOWN).map(([, name]) => name);
     this.#place = 0;
     const hidden = matches.length - this.#shown.length;
-    const more = document.getElementById("more");
+    const more = $("more");
     more.hidden = matches.length > 0 && !hidden;
     more.textContent = hidden
-      ? `Search to find the other ${hidden.toLocaleString("en")}.`
-      : "No class has that name. Enter adds it as a new one.";
+      ? `Search to find the other ${number(hidden)}.`
+      : "No class has that name.";
     this.#draw();
   }
 
   #draw() {
     const byName = new Map(this.#classes.map((own) => [own.name, own]));
     const rows = this.#shown.map((name) => this.#row(byName.get(name)));
-    const list = document.getElementById("classes");
+    const list = $("classes");
     list.classList.toggle("many", this.#classes.length > 6);
+    list.classList.toggle("crowded", this.#classes.length > 8);
     if (rows.length !== list.children.length || rows.some((row, n) => row !== list.children[n])) {
       list.replaceChildren(...rows);
+      list.scrollTop = 0;
     }
+    this.#countBelow();
   }
 
-  #row({ name, count, examples }) {
+  // A phone shows no scroll bar.
+  #countBelow() {
+    const { bottom } = $("classes").getBoundingClientRect();
+    const isCut = (name) => name.getBoundingClientRect().bottom > bottom;
+    const count = [...$("classes").querySelectorAll(".name")].filter(isCut).length;
+    $("below").hidden = !count;
+    $("below").textContent = `${count} more ↓`;
+  }
+
+  #row({ name, key, count, examples }) {
     if (!this.#rows.has(name)) {
-      const row = document.getElementById("class-row").content.firstElementChild.cloneNode(true);
+      const row = $("class-row").content.firstElementChild.cloneNode(true);
       row.querySelector(".name").textContent = row.title = name;
       row.addEventListener("click", () => this.choose(name));
       this.#rows.set(name, row);
     }
     const row = this.#rows.get(name);
-    row.querySelector("kbd").textContent = this.#keyOf(name) ?? "";
+    row.querySelector("kbd").textContent = key ?? "";
     row.querySelector(".count").textContent = count || "";
     row.classList.toggle("found", name === this.found);
-    row.classList.toggle("suggested", name === this.#marked.suggestion);
-    row.classList.toggle("present", name === this.#marked.label);
+    row.classList.toggle("suggested", name === this.#marked.suggested);
+    row.classList.toggle("present", name === this.#marked.present);
     if (row.dataset.examples !== examples.join()) {
       row.dataset.examples = examples.join();
-      row.querySelector(".examples").replaceChildren(...examples.map(this.thumbnail));
+      row.querySelector(".examples").replaceChildren(...examples.map((own) => thumbnail(own)));
     }
     return row;
   }

@@ -1,56 +1,26 @@
-// Talking to the server, and the keys. The page moves on only once the server has saved a label.
+// What the person can do. The page moves on only once the server has saved an answer.
 "use strict";
 
-const $ = (id) => document.getElementById(id);
-const token = new URLSearchParams(location.search).get("token");
-const tab = (sessionStorage.tab ??= Math.random().toString(36).slice(2));
-const GONE =
-  "The server has stopped, and this was not saved. All earlier labels were. " +
-  "Run afield label again, and open the address that it prints.";
-
 let queue = document.body.dataset.queue;
+let mode = "one";
 let view = null;
 let busy = false;
 let polling = null;
 let ahead = []; // holds the next image in the browser's memory
 
-const address = (path, more) => `${path}?${new URLSearchParams({ token, ...more })}`;
-const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
-
-const classes = new ClassList({
-  choose: answer,
-  thumbnail: (digest) =>
-    element("img", {
-      loading: "lazy",
-      alt: "",
-      src: address(`images/${digest}`, { small: true }),
-      onerror: (event) => event.target.remove(),
-    }),
-});
-
-async function ask(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" } };
-  let response;
-  try {
-    response = await fetch(address(path, { tab }), body && { ...post, body: JSON.stringify(body) });
-  } catch {
-    throw new Error(GONE);
-  }
-  if (response.status === 403) throw new Error(GONE); // a new server, with a new token
-  const content = await response.json().catch(() => ({}));
-  if (response.ok || content.meant) return content;
-  const known = typeof content.detail === "string";
-  throw new Error(known ? content.detail : "The server failed. Its terminal says why.");
-}
+const viewer = new Viewer();
+const tiles = new Tiles();
+const classes = new ClassList((label) => MODES[mode].choose(label));
 
 // One action at a time: a key pressed meanwhile would label an image that nobody has seen.
-async function act(action) {
+async function act(work) {
   if (busy) return;
   document.body.ariaBusy = busy = true;
   try {
-    await action();
+    await work();
   } catch (error) {
-    warn(error.message);
+    if (error instanceof Gone) showGone(error);
+    else warn(error.message);
   } finally {
     document.body.ariaBusy = busy = false;
   }
@@ -61,43 +31,128 @@ function warn(message) {
   $("alert").hidden = !message;
 }
 
-function choice(dialog) {
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
+function showGone({ message, advice }) {
+  $("gone").querySelector("h2").textContent = message;
+  $("gone").querySelector("p").textContent = advice;
+  $("gone").showModal();
+  warn(`${message}. ${advice}`);
 }
 
+// A label of null skips the image.
 function answer(label) {
-  if (view?.offer) act(() => send(label));
-}
-
-async function send(label, surely_new = false) {
-  const reply = await ask(`queues/${queue}/answer`, { image: view.offer.image, label, surely_new });
-  if (!reply.meant) return show(reply);
-  for (const part of document.querySelectorAll(".meant")) part.textContent = reply.meant;
-  for (const part of document.querySelectorAll(".typed")) part.textContent = label;
-  const chosen = await choice($("question"));
-  if (chosen) await send(chosen === "meant" ? reply.meant : label, true);
+  if (MODES[mode].offer) act(() => send({ label }));
 }
 
 function nameNewClass() {
-  if (!view?.offer) return;
+  if (!MODES[mode].offer) return;
   act(async () => {
     $("new-name").value = $("search").value;
-    if (await choice($("naming"))) await send($("new-name").value);
+    if (await choice($("naming"))) await send({ label: $("new-name").value }, true);
   });
 }
 
-function undo() {
-  if (view?.can_undo) act(async () => show(await ask(`queues/${queue}/undo`, {})));
+async function send(given, isNamed = false) {
+  const { image, saved, file } = MODES[mode].offer;
+  const reply = await post(`queues/${queue}/answer`, { image, seen: saved, ...given });
+  if (reply.new) {
+    const label = await meantClass(reply, isNamed);
+    if (label) await send({ ...given, label, surely_new: true });
+    return;
+  }
+  if (reply.saved) {
+    const chosen = await question(
+      ["This image has another label by now"],
+      [named(file), " was labelled ", named(reply.saved), " in another tab, or in the file."],
+      { theirs: ["Keep ", named(reply.saved)], mine: ["Change it to ", named(given.label)] },
+    );
+    const label = chosen === "mine" ? given.label : reply.saved;
+    if (chosen) await send({ ...given, label, seen: reply.saved });
+    return;
+  }
+  if (mode === "change") mode = change.from;
+  await show(reply, "did");
 }
 
-function openQueue(name) {
+// The class that a new name stands for, if any. Enter alone never adds one from the search box.
+async function meantClass({ new: name, meant, nearest }, isNamed) {
+  if (isNamed && !meant) return name;
+  const add = { add: ["Add ", named(name)] };
+  const cancel = { cancel: ["Cancel"] };
+  const chosen = await question(
+    nearest ? ["Did you mean ", named(nearest), "?"] : ["Add a class?"],
+    [named(name), " is not a class yet."],
+    nearest ? { use: ["Use ", named(nearest)], ...add, ...cancel } : { ...cancel, ...add },
+  );
+  return { use: nearest, add: name }[chosen];
+}
+
+function editClass() {
+  const { name, count, added } = view.classes.find((own) => own.name === list.only.label);
+  const others = view.classes.map((own) => own.name).filter((own) => own !== name);
+  const labels = counting(count, "label");
+  $("editing-title").replaceChildren(named(name), ` has ${labels}`);
+  $("editing-text").textContent = added
+    ? "Give it a new name, or name the class to merge it into."
+    : "The model keeps this class. Name the class to move its labels to.";
+  $("class-names").replaceChildren(...others.map((value) => element("option", { value })));
+  $("remove").textContent = added ? `Remove it and its ${labels}` : `Remove its ${labels}`;
+  $("other-name").value = "";
+  $("other-name").oninput = () => {
+    const isKnown = others.map(ClassList.plain).includes(ClassList.plain($("other-name").value));
+    $("move").textContent = !added ? "Move" : isKnown ? "Merge" : "Rename";
+  };
+  $("other-name").oninput();
   act(async () => {
-    const next = await ask(`queues/${name}`);
-    document.body.dataset.queue = queue = name;
-    classes.reset();
-    await show(next);
+    const chosen = await choice($("editing"));
+    if (!chosen) return;
+    const move = (to, surely_new) => post(`queues/${queue}/move`, { label: name, to, surely_new });
+    let reply = await move(chosen === "move" ? $("other-name").value : null, false);
+    if (reply.new) {
+      const to = await meantClass(reply, added);
+      if (!to) return;
+      reply = await move(to, true);
+    }
+    if (reply.step?.label) list.only = { label: reply.step.label };
+    await show(reply, "did");
+  });
+}
+
+// `way` is "undo" or "redo".
+function step(way) {
+  if (!view?.[way]) return;
+  act(async () => {
+    const reply = await post(`queues/${queue}/${way}`);
+    if (mode === "change") mode = change.from;
+    await show(reply, way);
+  });
+}
+
+async function enterMode(name) {
+  const next = await get(`queues/${queue}`);
+  mode = name;
+  await show(next);
+}
+
+function openMode(name) {
+  if (name === "list") list.open({});
+  else if (name !== "grid" || queue === "target") act(() => enterMode(name));
+}
+
+async function enterQueue(name, wanted = "one") {
+  const next = await get(`queues/${name}`);
+  [queue, mode, list.only] = [name, wanted, {}];
+  $("saved").replaceChildren();
+  await show(next);
+}
+
+// The address says where the person was, so that a reload comes back there.
+function start() {
+  const [name, wanted] = location.hash.slice(1).split("/");
+  const modes = name === "target" ? ["grid", "list"] : ["list"];
+  act(async () => {
+    const { queues } = await get(`queues/${queue}`);
+    if (!Object.hasOwn(queues, name)) return enterQueue(queue);
+    return enterQueue(name, modes.includes(wanted) ? wanted : "one");
   });
 }
 
@@ -107,12 +162,13 @@ function finish() {
     $("finished-title").textContent = adapting ? "Adapting the model…" : "Writing the table…";
     $("outcome").hidden = true;
     $("finished").showModal();
-    const { path, command } = await ask(`queues/${queue}/finish`, {}).finally(() =>
+    const { path, command } = await post(`queues/${queue}/finish`).finally(() =>
       $("finished").close(),
     );
     $("finished-title").textContent = adapting ? "The model is ready" : "The corrections are ready";
     $("outcome-what").textContent = adapting ? "It is in" : "All the sources, corrected, are in";
     $("outcome-path").textContent = path;
+    $("outcome-next").textContent = adapting ? "To use it:" : "To repeat the run with them:";
     $("outcome-command").textContent = command;
     $("report").hidden = !adapting;
     $("outcome").hidden = false;
@@ -120,102 +176,65 @@ function finish() {
   });
 }
 
-async function show(next) {
-  await showImage(next);
+// `way` says how the reply's step came about: "did", "undo" or "redo".
+async function show(next, way) {
   view = next;
+  if (way) showStep(view.step, way);
   $("run").textContent = view.run;
   document.title = `${view.run}: afield label`;
   for (const [name, { done, total }] of Object.entries(view.queues)) {
     const button = $(`queue-${name}`);
     button.hidden = false;
     button.ariaCurrent = name === queue;
-    button.lastElementChild.textContent = [done, total].map((n) => n.toLocaleString("en")).join(" of ");
+    button.lastElementChild.textContent = `${number(done)} of ${number(total)}`;
   }
-  $("undo").disabled = !view.can_undo;
-  $("skip").disabled = $("new-class").disabled = !view.offer;
+  for (const own of ["undo", "redo"]) {
+    $(own).disabled = !view[own];
+    $(own).title = view[own] ? element("p", {}, ...inWords(view[own])).textContent : "";
+  }
   $("finish").disabled = !view.can_finish;
-  $("hint").replaceChildren(...hint(view.offer));
-  const { suggestion, label } = view.offer ?? {};
-  classes.show(view.classes, { suggestion, label });
-  classes.clear();
-  document.activeElement.blur(); // or Enter would press the last button again
   warn("");
   showProgress(view.progress);
-  ahead = view.upcoming.map((digest) => element("img", { src: address(`images/${digest}`) }));
+  await redraw();
+  ahead = view.upcoming.map((digest) => element("img", { src: imageAddress(digest) }));
 }
 
-async function showImage({ offer, skipped }) {
-  const image = element("img", { id: "image", alt: "The image to label" });
-  let note = "";
-  if (offer) {
-    Object.assign(image, { src: address(`images/${offer.image}`), title: offer.file });
-    await image.decode().catch(() => {
-      note = `${offer.file} cannot be shown: it has moved or changed. Skip it.`;
-    });
-  } else {
-    note = skipped ? `Every image has a label, but for ${skipped} skipped.` : "Every image has a label.";
+async function redraw() {
+  const lasting = mode === "change" ? change.from : mode;
+  if (mode !== document.body.dataset.mode) $("tiles").replaceChildren();
+  Object.assign(document.body.dataset, { queue, mode });
+  history.replaceState(null, "", `#${queue}/${lasting}`);
+  for (const part of document.querySelectorAll("[data-in]")) {
+    part.hidden = !part.dataset.in.split(" ").includes(mode);
   }
-  image.hidden = Boolean(note);
-  $("image").replaceWith(image);
-  $("no-image").textContent = note;
-  $("no-image").hidden = !note;
+  for (const name of ["one", "grid", "list"]) $(`mode-${name}`).ariaPressed = name === lasting;
+  $("mode-grid").hidden = queue !== "target";
+  $("skip").disabled = $("new-class").disabled = !MODES[mode].offer;
+  classes.clear();
+  await MODES[mode].draw();
 }
 
-function hint(offer) {
-  const name = (text) => element("bdi", { textContent: text });
-  const accept = (text) => {
-    const button = element("button", { id: "accept", onclick: () => answer(text) });
-    button.append(name(text), " ", element("kbd", { textContent: "Enter" }));
-    return button;
-  };
-  if (!offer) return [];
-  if (offer.label) {
-    const doubt = offer.suggestion ? [", but looks like ", accept(offer.suggestion)] : [];
-    return ["Labelled ", name(offer.label), ...doubt];
+function inWords({ count, first, before, label, skipped }) {
+  const images = count === 1 ? named(first.file) : counting(count, "image");
+  if (skipped) return ["a skip of ", images];
+  if (!label) return ["the removal of ", named(before), " from ", images];
+  return [named(label), ...(before ? [" in place of ", named(before)] : []), " for ", images];
+}
+
+function showStep(done, way) {
+  if (!done) return $("saved").replaceChildren("Nothing was changed.");
+  const verb = { did: "Saved ", undo: "Took back ", redo: "Saved again " }[way];
+  const parts = [thumbnail(done.first.image), element("span", {}, verb, ...inWords(done))];
+  if (way !== "undo" && done.count === 1 && done.label) {
+    const onclick = () => change.open(done.first);
+    parts.push(element("button", { id: "change", className: "link", onclick }, "Change"));
   }
-  if (offer.suggestion) return ["The model's guess: ", accept(offer.suggestion)];
-  return offer.kind === "random" ? ["Drawn at random, so no guess is shown"] : [];
+  $("saved").replaceChildren(...parts);
 }
 
 function showProgress(progress) {
   showMeasure(progress);
   if (progress.problem) warn(progress.problem);
   clearTimeout(polling);
-  if (progress.learning) polling = setTimeout(() => ask("progress").then(showProgress, () => {}), 250);
+  if (progress.learning) polling = setTimeout(() => get("progress").then(showProgress, () => {}), 250);
 }
-
-function searchKey(key) {
-  if (key === "Escape") return () => classes.clear();
-  if (key === "ArrowDown" || key === "ArrowUp") return () => classes.move(key === "ArrowUp" ? -1 : 1);
-  if (key === "Enter" && classes.found) return () => answer(classes.found);
-}
-
-function pageKey({ key, ctrlKey, metaKey, altKey, target }) {
-  if (ctrlKey || metaKey) return key === "z" ? undo : undefined;
-  if (altKey) return undefined;
-  if (key === "ArrowLeft" || key === "Backspace") return undo;
-  if (key === "ArrowRight") return () => answer(null);
-  if (key === "+") return nameNewClass;
-  if (key === "/") return () => $("search").focus();
-  if (key === "Enter" && target.tagName !== "BUTTON" && view?.offer?.suggestion) {
-    return () => answer(view.offer.suggestion);
-  }
-  if (classes.named(key)) return () => answer(classes.named(key));
-  if (!classes.hasKeys && /^\S$/u.test(key)) $("search").focus(); // which then takes the letter
-}
-
-document.addEventListener("keydown", (event) => {
-  if (document.querySelector("dialog[open]") || event.isComposing) return;
-  const searching = event.target === $("search");
-  const action = searching ? searchKey(event.key) : pageKey(event);
-  if (!action) return;
-  event.preventDefault();
-  if (!event.repeat || (searching && event.key !== "Enter")) action();
-});
-$("undo").onclick = undo;
-$("skip").onclick = () => answer(null);
-$("new-class").onclick = nameNewClass;
-$("finish").onclick = finish;
-$("queue-target").onclick = () => openQueue("target");
-$("queue-suspects").onclick = () => openQueue("suspects");
-openQueue(queue);
