@@ -2,16 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint system-packages
+.PHONY: demo test test-lowest lint system-packages geckodriver
 
 demo: .venv/installed
 	$(BIN)/afield demo
 
-test: .venv/installed-dev system-packages
+test: .venv/installed-dev system-packages geckodriver
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 # The tests, on the lowest version of each library that pyproject.toml allows.
-test-lowest: system-packages
+test-lowest: system-packages geckodriver
 	$(PYTHON) -m venv .venv-lowest
 	$(PYTHON) tests/lowest.py > .venv-lowest/pins.txt
 	.venv-lowest/bin/pip install --no-compile --constraint .venv-lowest/pins.txt --editable '.[dev]'
@@ -23,13 +23,22 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Chromium opens the report, and CoinRun draws with Qt. Without them, those tests are skipped.
+# Two browsers open the report and the labelling page, and CoinRun draws with Qt. Without them,
+# those tests are skipped.
+PACKAGES := chromium chromium-driver firefox-esr libqt5gui5
 system-packages:
-	@if command -v chromium >/dev/null && dpkg -s libqt5gui5 >/dev/null 2>&1; then :; \
+	@if dpkg -s $(PACKAGES) >/dev/null 2>&1; then :; \
 	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
-	  apt-get install -qq -y --no-install-recommends chromium libqt5gui5 >/dev/null; \
-	else echo "Some tests need: sudo apt-get install chromium libqt5gui5"; fi
+	  apt-get install -qq -y --no-install-recommends $(PACKAGES) >/dev/null; \
+	else echo "Some tests need: sudo apt-get install $(PACKAGES)"; fi
+
+# It drives Firefox, and Debian does not package it. The tests look here, after PATH.
+geckodriver:
+	@if command -v geckodriver >/dev/null || [ -x .venv/geckodriver/bin/geckodriver ]; then :; \
+	elif command -v micromamba >/dev/null; then \
+	  micromamba create -q -y -p "$(CURDIR)/.venv/geckodriver" -c conda-forge geckodriver; \
+	else echo "The tests in Firefox need geckodriver on PATH, or micromamba to install it."; fi
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
