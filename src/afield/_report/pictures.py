@@ -10,15 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from afield._images.decode import Pixels, Unreadable, decode
 from afield._images.decoding import Decoding
 from afield._images.parallel import attempt_each
 from afield._store.dataset import Dataset, Item, sample_rows
 
-_SIDE, _A_SHEET, _MOST_SHEETS = 128, 16, 20
-_DARKEST_VEIL = 0.88
+_SIDE, _A_SHEET, _MOST_SHEETS = 192, 16, 20
+_MAP_SIDE, _WARM, _HOT = 384, 0.5, 0.8
+_WHITE, _BLACK, _CLEAR = (255, 255, 255, 255), (0, 0, 0, 255), (0, 0, 0, 0)
+_TINTS = (_CLEAR, (255, 176, 0, 56), (255, 176, 0, 120))  # below warm, warm, and hot
 
 
 class Tile(NamedTuple):
@@ -64,10 +66,22 @@ def sheets(data: Dataset, seen_as: Decoding) -> list[tuple[str, int, list[Tile]]
 
 
 def heat_address(heat: NDArray[np.float32]) -> str:
-    """A black veil that is clear where the heat is. A colour would be lost on a like image."""
-    cover = (255 * _DARKEST_VEIL * (1 - heat)).astype(np.uint8)
-    content = io.BytesIO()
-    Image.fromarray(np.stack([np.zeros_like(cover), cover], 2)).save(content, "PNG")
+    """To lay over the image: contours around the heat, which leave all the rest as it is.
+
+    They are white with black edges, so they show on any ground and to any eye.
+    """
+    smooth = Image.fromarray(heat.astype(np.float32)).resize(
+        (_MAP_SIDE, _MAP_SIDE), Image.Resampling.BICUBIC
+    )
+    bands = np.digitize(np.asarray(smooth), (_WARM, _HOT)).astype(np.uint8)
+    framed = np.pad(bands, 1)  # so that a contour closes along the image's edge
+    steps = (bands != framed[:-2, 1:-1]) | (bands != framed[1:-1, :-2])
+    steps |= (bands != framed[2:, 1:-1]) | (bands != framed[1:-1, 2:])
+    bands[np.asarray(Image.fromarray(steps).convert("L").filter(ImageFilter.MaxFilter(3))) > 0] = 3
+    bands[steps] = 4
+    veil = Image.fromarray(bands)
+    veil.putpalette(np.array([*_TINTS, _BLACK, _WHITE], np.uint8).tobytes(), "RGBA")
+    veil.save(content := io.BytesIO(), "PNG")
     return data_address(content.getvalue(), "png")
 
 
