@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 
 import afield
-from afield._evaluation.plain import Plain, fit_plain, plain_features
+from afield._encoders.plain import plain_features
+from afield._evaluation.plain import Plain, fit_plain
 from afield._images.decode import decode
 from support import CLASSES, picture, quick_train, write_domain
 

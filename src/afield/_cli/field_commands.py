@@ -16,8 +16,10 @@ from afield._cli.options import (
     Json,
     LabelColumn,
     MaxError,
+    Random,
     Recall,
     Root,
+    Site,
     parse_recall,
 )
 from afield._errors import UserError
@@ -33,12 +35,13 @@ def adapt(
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write the new run to.")],
     target: Annotated[
         list[str] | None,
-        Option(metavar="PATH", help="Images to adapt to. Default: the run's target. Repeatable."),
+        Option(metavar="PATH", help="A site's images. Default: the run's target. Repeatable."),
     ] = None,
     labels: Annotated[
         list[str] | None,
         Option(metavar="PATH", help="Labelled target images to learn from. Repeatable."),
     ] = None,
+    random: Random = False,
     new_classes: Annotated[
         list[str] | None,
         Option(
@@ -59,6 +62,7 @@ def adapt(
         out=out,
         target=target,
         labels=labels,
+        random=random,
         new_classes=new_classes or (),
         max_error=max_error,
         recall=parse_recall(recall),
@@ -81,6 +85,7 @@ def watch(
         Path | None, Option(metavar="FILE.html", help="Also write a page that plots the batches.")
     ] = None,
     as_json: Json = False,
+    site: Site = None,
     root: Root = None,
     image_column: ImageColumn = None,
     device: Device = None,
@@ -93,7 +98,9 @@ def watch(
 
     if out and (out.suffix.lower() not in (".html", ".htm") or not os.path.isdir(out.parent)):
         raise UserError(f"Cannot write {out}: name a file ending in .html in a folder that exists.")
-    result = afield.watch(model, paths, root=root, image_column=image_column, device=device)
+    result = afield.watch(
+        model, paths, site=site, root=root, image_column=image_column, device=device
+    )
     if as_json:
         print(json.dumps(result, indent=2))
     else:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 from collections import deque
 from pathlib import Path
@@ -19,9 +20,11 @@ from afield._cli.options import (
     ModelPath,
     Moved,
     Precision,
+    Random,
     Rerank,
     Root,
     RunFolder,
+    Site,
 )
 
 
@@ -37,16 +40,15 @@ def predict(
         str | None,
         Option(metavar="PATH", help="For re-identification: the images to match against."),
     ] = None,
-    details: Annotated[
-        bool, Option("--details", help="Add a review column, and each class's probability.")
-    ] = False,
+    details: Annotated[bool, Option("--details", help="Add each class's probability.")] = False,
+    site: Site = None,
     rerank: Rerank = 0,
     root: Root = None,
     image_column: ImageColumn = None,
     device: Device = None,
     precision: Precision = None,
 ) -> None:
-    """Label images, as CSV: path, label, confidence, error."""
+    """Label images, as CSV: path, label, confidence, error, review."""
     from afield._cli.predictions import check_destination, write_predictions
     from afield._files import replacing
     from afield._pipeline.predict import ranks_of
@@ -54,7 +56,7 @@ def predict(
 
     if out:
         check_destination(out, [*paths, gallery or ""])
-    model = afield.load(run, device=device or "auto", precision=precision)
+    model = afield.load(run, device=device or "auto", precision=precision)._at(site)
     columns, sources = model._more_columns(details), expand(paths, root, image_column)
     with ranks_of(model) as ranks:
         predictions = ranks.in_turn(lambda own: model._stream(own, gallery, root, rerank), sources)
@@ -69,6 +71,8 @@ def evaluate(
     run: RunFolder,
     path: Annotated[str, Argument(metavar="PATH", help="Labelled images.")],
     as_json: Json = False,
+    site: Site = None,
+    random: Random = False,
     rerank: Rerank = 0,
     root: Root = None,
     image_column: ImageColumn = None,
@@ -78,23 +82,18 @@ def evaluate(
     precision: Precision = None,
 ) -> None:
     """Score a model on labelled images."""
-    from afield._pipeline.predict import record_labels, task_of
+    from afield._pipeline.predict import evaluate_and_record, task_of
+    from afield._predict.model import Scoring
     from afield._readers.records import Columns
 
     model = afield.load(run, device=device or "auto", precision=precision)
-    scores = model.evaluate(
-        path,
-        root=root,
-        image_column=image_column,
-        label_column=label_column,
-        group=group,
-        rerank=rerank,
-    )
+    columns = Columns(image_column, label_column, group)
+    asked = Scoring(root, columns, rerank, random, site, is_recorded=True)
+    scores = evaluate_and_record(run, model, os.path.expanduser(path), asked)
     if as_json:
         print(json.dumps(scores, indent=2))
     else:
         task_of(model).print_evaluation(scores)
-    record_labels(run, model, path, root, Columns(image_column, label_column, group))
 
 
 def report(run: RunFolder, root: Moved = None) -> None:
@@ -109,6 +108,7 @@ def export(
     out: Annotated[
         Path | None, Option(metavar="FILE.onnx", help="Default: RUN/model.onnx.")
     ] = None,
+    site: Site = None,
     details: Annotated[bool, Option("--details", help="Add review as a fourth output.")] = False,
     int8: Annotated[
         bool, Option("--int8", help="Smaller and faster, with nearly the same answers.")
@@ -117,4 +117,4 @@ def export(
     """Write the model as one ONNX file, which runs without torch."""
     from afield._console import printable
 
-    print(printable(str(afield.export(run, out=out, details=details, int8=int8))))
+    print(printable(str(afield.export(run, out=out, site=site, details=details, int8=int8))))

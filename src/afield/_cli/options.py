@@ -56,6 +56,13 @@ Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu, cuda, cud
 Precision = Annotated[
     str | None, Option(metavar="auto|fp32|bf16", help="auto is bf16 where the hardware has it.")
 ]
+Site = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Use this site's head. Default: the one that suits each image."),
+]
+Random = Annotated[
+    bool, Option("--random", help="The labelled images were drawn at random from the target.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 MaxError = Annotated[
     float | None,

@@ -40,7 +40,9 @@ def _check_destination(out: Path, inputs: Sequence[str]) -> None:
         )
     with out.open("rb") as file:
         start = file.readline(200).strip()
-    if start and not re.fullmatch(",".join(_HEADER).encode() + rb"(,(match1|review),.*)?", start):
+    if start and not re.fullmatch(
+        ",".join(_HEADER).encode() + rb"(,(match1|review)(,.*)?)?", start
+    ):
         raise UserError(
             f"{out} exists and does not hold afield's predictions. Choose another --out."
         )

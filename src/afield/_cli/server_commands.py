@@ -12,6 +12,9 @@ Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any fr
 
 def label(
     run: RunFolder,
+    site: Annotated[
+        str | None, Option(metavar="NAME", help="The site to label. Default: the newest.")
+    ] = None,
     port: Port = 0,
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
     device: Device = None,
@@ -19,7 +22,7 @@ def label(
     """Label target images in the browser, and adapt the model to them."""
     from afield._apps.label import command
 
-    command.label(run, port, device or "auto", browser)
+    command.label(run, port, device or "auto", browser, site)
 
 
 def serve(

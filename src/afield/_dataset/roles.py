@@ -4,6 +4,7 @@ import dataclasses
 import os
 from dataclasses import dataclass, field
 from functools import cache, partial
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -135,6 +136,7 @@ def read_roles(config: DataConfig) -> Roles:
             )
     for group in (target, test):
         separate_domains(group)
+    _name_sites(target)
     readings = [*sources, *validation, *target, *test]
     notes = [note for reading in (*readings, *unlabeled) for note in reading.notes]
     notes += moved + merged + settle_groups(sources, config.group) + hints(readings, notes)
@@ -168,9 +170,19 @@ def read_targets(config: DataConfig, classes: list[str]) -> tuple[list[Record], 
     """For a model that already has its classes. Also returns notes."""
     target = [_read_target(p, config, {*classes}) for p in _RealPaths().distinct(config.target)]
     separate_domains(target)
+    _name_sites(target)
     notes = [note for reading in target for note in reading.notes] + unify_classes(target, classes)
     notes += _drop_foreign_labels(target, {*classes})
     return _records(target), notes
+
+
+def _name_sites(target: list[Reading]) -> None:
+    """After their folders. Two of one name, such as `images`, also get the folders above."""
+    paths = [Path(os.path.abspath(reading.path)) for reading in target]
+    names = [as_text(path.name if path.is_dir() else path.stem) or "target" for path in paths]
+    for reading, path, name in zip(target, paths, names, strict=True):
+        site = f"{as_text(path.parent.name)}/{name}" if names.count(name) > 1 else name
+        reading.records = [record._replace(site=site) for record in reading.records]
 
 
 def _roles_without_sources(config: DataConfig) -> Roles:
@@ -186,6 +198,7 @@ def _roles_without_sources(config: DataConfig) -> Roles:
         raise UserError("With no source, give labelled images as --test, or train on them.")
     target, notes = read_targets(config, classes)
     test, more = read_targets(config.model_copy(update={"target": config.test}), classes)
+    test = [record._replace(site=None) for record in test]
     target, test = (
         only_classes(own, config.target_classes, "data.target_classes") for own in (target, test)
     )

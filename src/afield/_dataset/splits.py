@@ -67,6 +67,7 @@ def make_dataset(
         notes=notes,
         gallery=items(roles.gallery),
         has_classes=roles.has_classes,
+        sites=list(dict.fromkeys(record.site for record in roles.target if record.site)),
     )
     # No camera is expected to see every identity.
     notes += [*([] if roles.identities else class_gaps(train + validation)), *_copies(dataset)]
@@ -82,7 +83,7 @@ def make_dataset(
 def items_of(records: Iterable[Record | Item], digests: Mapping[str, str]) -> list[Item]:
     """Those that could be read."""
     return [
-        Item(os.path.abspath(r.path), digests[r.path], r.label, r.domain, r.group)
+        Item(os.path.abspath(r.path), digests[r.path], r.label, r.domain, r.group, r.site)
         for r in records
         if r.path in digests
     ]

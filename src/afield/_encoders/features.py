@@ -1,6 +1,7 @@
 """The features of a run's images, computed once by all ranks together and held in memory."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from afield._console import log, progress
 from afield._encoders.base import Encoder
 from afield._encoders.cache import FeatureCache
 from afield._encoders.extractor import Extractor, Picture
+from afield._encoders.plain import plain_features
 from afield._errors import UserError
 from afield._images.decode import Unreadable
 from afield._ranks import Ranks
@@ -28,6 +30,11 @@ class Features:
     @classmethod
     def cached(cls, encoder: Encoder, ranks: Ranks) -> Self:
         return cls(encoder, ranks, FeatureCache(encoder, writes=True))
+
+    @cached_property
+    def plain(self) -> Array:
+        """Of many plain images."""
+        return plain_features(self.encoder, cached=self.are_preloaded)
 
     def preload(self, files: Mapping[str, str]) -> dict[str, str]:
         """Takes a path for each digest. Returns the reason for each digest that is unreadable."""

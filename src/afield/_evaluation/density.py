@@ -28,7 +28,9 @@ def fit_density(rows: Array, answers: Array, held: Array | None = None) -> Densi
     rank = min(_MOST_DIRECTIONS, len(rows) // _ROWS_A_DIRECTION, width // 2)
     rest = max(variances[rank:].sum() / (width - rank), 1e-4 * variances.sum() / width)
     scales, unset = (variances[:rank] + rest) ** -0.5, np.empty(0)
-    shape = Density(mean, directions[:rank], scales, rest**-0.5, unset, unset, unset, answers)
+    shape = Density(
+        mean, directions[:rank], scales, rest**-0.5, unset, unset, unset, answers, held.mean(0)
+    )
     new = shape.whitened(held)
     return shape._replace(limit=_limit(np.linalg.norm(new, axis=1)), **reference_of(new))
 

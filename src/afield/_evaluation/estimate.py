@@ -56,12 +56,11 @@ def estimate_from(signals: dict[str, float], card: Card, images: int) -> Estimat
             signals.get("share_overlap", 1) < _LEAST_OVERLAP
         ),
         "Other heads and nearest neighbours contradict most predictions.": agreed < _LOWEST_TRUSTED,
-        "There are too few target images to tell.": images < _FEWEST_ROWS // 3,
+        "There are too few target images to tell.": images < _FEWEST_ROWS,
     }
     mild = {
         "The target may hold new classes, whose mistakes the estimate cannot see.": is_open,
         "The model does worse on its own sources than it seems to do here.": is_above_validation,
-        "There are few target images.": _FEWEST_ROWS // 3 <= images < _FEWEST_ROWS,
         "The target lies far from the sources, where the estimate can be far too high.": (
             signals.get("distance", 0) > 2
         ),

@@ -3,81 +3,15 @@
 A density alone lets them pass: a network gives a plain image small features, near the middle.
 """
 
-import hashlib
-from typing import NamedTuple
 
 import numpy as np
 
-from afield._arrays import Array, batches, thinned
-from afield._encoders.base import BATCH, Encoder
-from afield._encoders.cache import FeatureCache
-from afield._images.plain import plain_image
+from afield._arrays import Array, thinned
+from afield._store.plain import Plain
 
-_FEWEST_IMAGES, _MOST_IMAGES, _OPERATIONS = 96, 768, 2e11
 _MOST_OWN, _MOST_DIRECTIONS, _LANDMARK_VALUES = 1000, 64, 80_000
 _PENALTY, _LOWEST_LIMIT = 0.02, -0.5
 _MARKED = 0.01  # the share of a domain's own images that may be taken for plain
-
-
-class Plain(NamedTuple):
-    """A regression that is high for plain images. Its arithmetic is the same on torch tensors."""
-
-    mean: Array  # of the plain images' rows
-    directions: Array  # (directions, width): those that they vary along, scaled to shrink them
-    scale: Array
-    landmarks: Array  # (landmarks, width): some of them, placed
-    by_place: Array  # (width,): this and the next two are the regression's weights
-    by_landmark: Array
-    by_length: Array
-    limit: Array  # of its score
-    reach: Array  # for each landmark, a nearness that none of the domain's images comes to
-
-    def holds(self, rows: Array) -> Array:
-        """Whether each row is a plain image's, of a kind that the domain does not have."""
-        places, nearness, length = self.terms(rows)
-        score = places @ self.by_place + nearness @ self.by_landmark + length * self.by_length
-        is_plain: Array = (score > self.limit) | ((nearness - self.reach).clip(min=0).sum(1) > 0)
-        return is_plain
-
-    def terms(self, rows: Array) -> tuple[Array, Array, Array]:
-        places = self.placed(rows)
-        squares = (places * places).sum(1)
-        apart = squares[:, None] + (self.landmarks * self.landmarks).sum(1)
-        apart = apart - 2 * places @ self.landmarks.T
-        return places, 1 / (1 + apart) ** 2, (squares + 1e-6) ** 0.25
-
-    def placed(self, rows: Array) -> Array:
-        """Where plain images of all colours lie close together."""
-        centred = rows - self.mean
-        places: Array = (centred - centred @ self.directions.T @ self.directions) * self.scale
-        return places
-
-    def check(self, width: int) -> "Plain":
-        """Raises ValueError unless stored arrays fit each other, and rows of that width."""
-        ranks, marks = self.directions.shape[:1], self.landmarks.shape[:1]
-        shapes = (width,), (*ranks, width), (), (*marks, width), (width,), marks, (), (), marks
-        if tuple(own.shape for own in self) != shapes:
-            raise ValueError("what it knows of plain images does not fit its head")
-        return self
-
-
-def plain_features(encoder: Encoder, *, cached: bool) -> Array:
-    """Of many plain images, or fewer for a costly encoder. `cached` suits one that is frozen."""
-    count = np.clip(
-        _OPERATIONS // max(encoder.operations_an_image(), 1), _FEWEST_IMAGES, _MOST_IMAGES
-    )
-    cache, found = FeatureCache(encoder, writes=True) if cached else None, []
-    for numbers in map(range(int(count)).__getitem__, batches(int(count), BATCH)):
-        pixels = np.stack([plain_image(number, encoder.preprocessing) for number in numbers])
-        key, parts = f"plain-{hashlib.sha256(pixels.tobytes()).hexdigest()[:32]}", []
-        for index, part in enumerate(encoder.parts):
-            if cache is None or (rows := cache.read(key, index)) is None:
-                rows = part.encode_part(pixels, steady=False)
-                if cache is not None:
-                    cache.write({key: rows}, index)
-            parts.append(rows.reshape(len(pixels), -1))
-        found.append(encoder.join(parts))
-    return np.vstack(found)
 
 
 def fit_plain(plain: Array, own: Array) -> Plain | None:

@@ -1,6 +1,6 @@
 """Which predictions a person should look at."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -11,7 +11,8 @@ from afield._errors import UserError, suggest
 from afield._names import class_key
 from afield._section import Section
 from afield._store.card import Card
-from afield._store.state import Density
+from afield._store.plain import Plain
+from afield._store.state import Density, Domain
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 REVIEWS = (None, "unsure", "unfamiliar")
@@ -33,19 +34,22 @@ class ReviewConfig(Section):
         return self.model_copy(update={"recall": recall})
 
 
-def familiarity(densities: Sequence[Density], rows: Array) -> Array:
-    """Below 1, a row lies beyond the limit of every domain."""
-    ratios = [
-        own.limit / np.linalg.norm(own.whitened(rows), axis=1).clip(min=1e-6) for own in densities
-    ]
-    return np.asarray(np.max(ratios, 0))
+def familiarity(domains: Iterable[Domain], rows: Array) -> Array:
+    """Below 1, a row lies beyond the limit of every domain. It is 0 for a plain image."""
+
+    def within(densities: list[Density], plain: Plain | None) -> Array:
+        lengths = [np.linalg.norm(own.whitened(rows), axis=1) / own.limit for own in densities]
+        return np.where(
+            plain.holds(rows) if plain else False, 0, 1 / np.min(lengths, 0).clip(min=1e-6)
+        )
+
+    return np.asarray(np.max([within(*own) for own in domains], 0))
 
 
-def review_of(card: Card, densities: Sequence[Density], rows: Array, logits: Array) -> Array:
-    """Each row's index into REVIEWS."""
+def is_unsure(card: Card, logits: Array) -> Array:
     predictions, confidence = card.decide(logits)
-    unsure = confidence < card.review.unsure_below
+    unsure: Array = confidence < card.review.unsure_below
     for name, floor in card.review.floors.items():
         index = card.classes.index(name)
         unsure |= (predictions != index) & (card.probabilities(logits)[:, index] >= floor)
-    return np.where(familiarity(densities, rows) < 1 if densities else False, UNFAMILIAR, unsure)
+    return unsure

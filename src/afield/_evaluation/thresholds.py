@@ -4,123 +4,134 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from afield._arrays import Array, one_hot
-from afield._evaluation.review import ReviewConfig
-from afield._store.card import Card, ReviewRule
+from afield._arrays import Array, one_hot, thinned
+from afield._evaluation.guarantees import Bets, bet, fewest_labels
+from afield._evaluation.review import ReviewConfig, is_unsure
+from afield._store.card import Card, Guarantee, ReviewRule
+from afield._store.metrics import Wish
 
-_RISK = 0.05  # that a guarantee fails, over the draw of the labelled images
-_MOST_TRIES, _ROWS_A_TRY = 10, 20
+SKIPPED = -1
 _EVERYTHING = 2.0  # above any confidence
+_MOST_TRIES, _FEWEST = 200, 10
 
 
-class Basis(NamedTuple):
-    """The predictions that thresholds are set on, by a model that had not learnt their labels."""
+class Labelled(NamedTuple):
+    """Predictions by a head that had not learnt these images' labels."""
 
     logits: Array
-    truths: Array | None  # with none, the model's own probabilities are taken at their word
-    is_random_target: bool = False
+    truths: Array  # SKIPPED counts as the worst that it could be
+    weights: Array
+    groups: Array  # numbers from 0
+
+    @classmethod
+    def plain(cls, logits: Array, truths: Array) -> "Labelled":
+        return cls(logits, truths, np.ones(len(truths)), np.arange(len(truths)))
 
 
-def fit_review(card: Card, wanted: ReviewConfig, basis: Basis) -> tuple[ReviewRule, list[str]]:
-    """Also returns what the user should know of it."""
+def fit_review(
+    card: Card, wanted: ReviewConfig, logits: Array, random: Labelled | None, truths: Array | None
+) -> tuple[ReviewRule, list[Wish]]:
+    """`logits` are of images like those to come, with any `truths`. Only `random` can guarantee.
+
+    What is not proven yet gets the best threshold that can be guessed.
+    """
     usual = 0.5 if len(card.labels) > 2 else 0.6  # of two predictions, one always has half
-    asked = ReviewRule(unsure_below=usual, max_error=wanted.max_error, recall=wanted.recall)
-    if wanted.max_error is None and not wanted.recall:
-        return asked, []
-    if not len(basis.logits):
-        return asked, ["The thresholds are not set: there is no target and no validation image."]
-    predictions, confidence = card.decide(basis.logits)
-    probabilities, sure = card.probabilities(basis.logits), basis.is_random_target
-    if basis.truths is None:
-        wrong, members = 1 - confidence, probabilities
-    else:
-        wrong = predictions != basis.truths
-        members = one_hot(basis.truths, len(card.labels))
-    below, floors, notes = asked.unsure_below, {}, [_on_the_basis(basis)]
-    if error := wanted.max_error:
-        below = (_proven_threshold if sure else _threshold)(confidence, wrong, error)
-        notes.append(_on_the_error(error, below, sure))
+    rule = ReviewRule(unsure_below=usual, max_error=wanted.max_error, recall=wanted.recall)
+    if not len(logits) or (wanted.max_error is None and not wanted.recall):
+        return rule, []
+    predictions, confidence = card.decide(logits)
+    members = card.probabilities(logits) if truths is None else one_hot(truths, len(card.labels))
+    floors, wishes = {}, []
     for name, recall in wanted.recall.items():
         index = card.classes.index(name)
-        scores = np.where(predictions == index, 1, probabilities[:, index])
-        floors[name] = _floor(scores, members[:, index], recall, sure)
-        notes.append(_on_the_recall(name, recall, floors[name]))
-    found = {"unsure_below": below, "floors": floors, "guaranteed": sure}
-    return asked.model_copy(update=found), notes
+        floor = _floor(_scores(card, logits, index), members[:, index], recall)
+        share = max(float((predictions == index).mean()), 1 / (len(logits) + 1))
+        floors[name], wish = _for_recall(card, index, recall, floor, share, random)
+        wishes.append(wish)
+    rule = rule.model_copy(update={"floors": floors})
+    if error := wanted.max_error:
+        card = card.model_copy(update={"review": rule.model_copy(update={"unsure_below": 0})})
+        wrong = 1 - confidence if truths is None else predictions != truths
+        below = _threshold(confidence, wrong, ~is_unsure(card, logits), error)
+        below, wish = _for_error(card, error, below, random)
+        rule, wishes = rule.model_copy(update={"unsure_below": below}), [wish, *wishes]
+
+    review = float(is_unsure(card.model_copy(update={"review": rule}), logits).mean())
+    if met := [wish for wish in wishes if wish.met]:
+        guarantee = Guarantee(
+            max_error=next((wish.share for wish in met if wish.recall_of is None), None),
+            recall={wish.recall_of: wish.share for wish in met if wish.recall_of is not None},
+            labels=met[0].labels,
+            review=review,
+        )
+        rule = rule.model_copy(update={"guarantee": guarantee})
+    return rule, [wish.model_copy(update={"review": review}) for wish in wishes]
 
 
-def _threshold(confidence: Array, wrong: Array, error: float) -> float:
+def _for_recall(
+    card: Card, index: int, recall: float, guess: float, share: float, random: Labelled | None
+) -> tuple[float, Wish]:
+    """`share` is of the class among the images, as far as predictions tell."""
+    wish = Wish(recall_of=card.classes[index], share=recall, labels=_count(random))
+    if random is None or not (is_member := random.truths == index).any():
+        # An oversampled stratum takes labels that show little of the misses.
+        share *= 1 if random is None else float(random.weights.mean())
+        share = min(share, 1 / (wish.labels + 1))
+        return guess, wish.model_copy(update={"more": math.ceil(fewest_labels(1 - recall) / share)})
+    scores, is_skipped = _scores(card, random.logits, index), random.truths == SKIPPED
+    tried = thinned(np.unique(scores[is_member | is_skipped]), _MOST_TRIES)
+    missed = scores < tried[:, None]
+    bets = bet(is_member | (is_skipped & missed), missed, random.weights, random.groups, 1 - recall)
+    if bets.won.any():
+        return float(tried[bets.won].max()), wish.model_copy(update={"met": True})
+    return min(guess, _floor(scores, is_member * random.weights, recall)), _short(wish, bets)
+
+
+def _for_error(
+    card: Card, error: float, guess: float, random: Labelled | None
+) -> tuple[float, Wish]:
+    wish = Wish(share=error, labels=_count(random))
+    if random is None:
+        return guess, wish.model_copy(update={"more": fewest_labels(error)})
+    predictions, confidence = card.decide(random.logits)
+    wrong, is_open = predictions != random.truths, ~is_unsure(card, random.logits)
+    tried = thinned(np.unique(confidence), _MOST_TRIES)
+    kept = is_open & (confidence >= tried[:, None])
+    bets = bet(kept, kept & wrong, random.weights, random.groups, error)
+    if bets.won.any():
+        return float(tried[bets.won].min()), wish.model_copy(update={"met": True})
+    answered = is_open * (random.truths != SKIPPED) * random.weights
+    below = _threshold(confidence, wrong, answered, error) if wish.labels >= _FEWEST else guess
+    return below, _short(wish, bets)
+
+
+def _count(random: Labelled | None) -> int:
+    return 0 if random is None else int((random.truths != SKIPPED).sum())
+
+
+def _short(wish: Wish, bets: Bets) -> Wish:
+    times = bets.times_needed()
+    more = times and max(math.ceil(times * wish.labels - 1e-6) - wish.labels, 1)
+    return wish.model_copy(update={"more": more})
+
+
+def _scores(card: Card, logits: Array, index: int) -> Array:
+    """An image is caught for that class if its score reaches the floor."""
+    return np.where(card.decide(logits)[0] == index, 1, card.probabilities(logits)[:, index])
+
+
+def _threshold(confidence: Array, wrong: Array, weights: Array, error: float) -> float:
     """The lowest confidence at and above which the mean error is bearable."""
-    ordered, kept, errors = _from_the_surest(confidence, wrong)
-    passing = ordered[errors <= error * kept]
+    values, which = np.unique(confidence, return_inverse=True)
+    kept, errors = (np.bincount(which, own)[::-1].cumsum() for own in (weights, weights * wrong))
+    passing = values[::-1][(errors <= error * kept) & (kept > 0)]
     return float(passing.min()) if len(passing) else _EVERYTHING
 
 
-def _proven_threshold(confidence: Array, wrong: Array, error: float) -> float:
-    """The same, where an exact binomial test shows it. The few tries share the risk."""
-    ordered, kept, errors = _from_the_surest(confidence, wrong)
-    tries = min(max(len(wrong) // _ROWS_A_TRY, 1), _MOST_TRIES)
-    for part in range(tries, 0, -1):
-        row = int(np.searchsorted(kept, len(wrong) * part // tries))
-        if special.bdtr(int(errors[row]), int(kept[row]), error) <= _RISK / tries:
-            return float(ordered[row])
-    return _EVERYTHING
-
-
-def _from_the_surest(confidence: Array, wrong: Array) -> tuple[Array, Array, Array]:
-    """Each distinct confidence, how many predictions reach it, and how many of those are wrong."""
-    values, which, counts = np.unique(confidence, return_inverse=True, return_counts=True)
-    return values[::-1], counts[::-1].cumsum(), np.bincount(which, wrong)[::-1].cumsum()
-
-
-def _floor(scores: Array, members: Array, recall: float, proven: bool) -> float:
+def _floor(scores: Array, members: Array, recall: float) -> float:
     """The probability that so large a share of the class's images reach."""
     scores, members = scores[members > 0], members[members > 0]
     order = scores.argsort()
     scores, missed = scores[order], members[order].cumsum() - members[order]
-    if proven:
-        allowed = special.bdtr(missed.astype(int), len(missed), 1 - recall) <= _RISK
-    else:
-        allowed = missed <= (1 - recall) * members.sum()
-    return float(scores[allowed].max()) if allowed.any() else 0.0
-
-
-def _labels_to_prove(share: float) -> int:
-    """How many right predictions in a row show that this share is right."""
-    return math.ceil(math.log(_RISK) / math.log(share))
-
-
-def _on_the_basis(basis: Basis) -> str:
-    if basis.is_random_target:
-        return (
-            f"The thresholds are set on {len(basis.logits):,} random target labels. Each is"
-            " guaranteed, about 95 times in 100, for images like the target's."
-        )
-    where = "the model's own confidence" if basis.truths is None else "the validation images"
-    return (
-        f"The thresholds are not guaranteed, as they are set on {where}. For a guarantee, give"
-        " afield adapt random target labels."
-    )
-
-
-def _on_the_error(error: float, below: float, proven: bool) -> str:
-    if below <= 1:
-        return f"For {100 * error:g}% error at most, predictions under {below:.3f} are unsure."
-    mend = f" Showing it takes {_labels_to_prove(1 - error):,} random labels or more." * proven
-    return f"No threshold keeps the error to {100 * error:g}%, so all are marked unsure.{mend}"
-
-
-def _on_the_recall(name: str, recall: float, floor: float) -> str:
-    start = f"To catch {100 * recall:g}% of '{name}',"
-    if floor >= 1:
-        return f"{start} no further prediction needs review."
-    if floor > 0:
-        return (
-            f"{start} another prediction is unsure if that class's probability reaches {floor:.2g}."
-        )
-    return (
-        f"{start} every other prediction is marked unsure. Doing better takes"
-        f" {_labels_to_prove(recall):,} labelled images of it or more."
-    )
+    return float(scores[missed <= (1 - recall) * members.sum()].max()) if len(scores) else 1.0

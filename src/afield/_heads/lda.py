@@ -125,16 +125,15 @@ def _on_the_sources(source: Source, config: Lda.Config, tuned: Tuned) -> list[st
 
 
 def _on_the_target(shift: Shift, smoothed: bool, priors: dict[str, float]) -> list[str]:
-    distance = f"{shift.distance:.1f} times as far as a class lies from their centre"
     if shift.trust > 0.5:
         where = (
-            f"The target lies off the sources, {distance}, but the predictions there are still"
+            "The target lies off the sources, but the predictions there are still"
             " clear. That offset was taken out, and the target's class proportions were estimated"
             " from the predictions."
         )
     else:
         where = (
-            f"The target lies far from the sources, {distance}. That offset was taken out. So far"
+            "The target lies far from the sources. That offset was taken out. So far"
             " away, predictions are no guide to class proportions, so those were drawn towards the"
             " sources'. If the target holds mostly one class, label a few of its images, or train"
             " with --set lda.rounds=0."

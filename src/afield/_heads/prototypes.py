@@ -50,6 +50,10 @@ class Prototypes(Head):
             own = {name: hyperparameters[name].item() for name in self.Config.model_fields}
             self.config = self.Config(**own)
         self.hyperparameters_ = {name: np.asarray(value) for name, value in self.config}
+        weight, bias = gaussians.discriminant(self.config.shrinkage)
+        spare = ((0, 0), (0, self.unknown_outputs))  # at the classes' mean, where none can win
+        both = np.pad(np.vstack([weight, bias]), spare, "mean")
+        self.linear_ = Linear(both[:-1], both[-1]).scaled_to(gaussians.centre + gaussians.means)
         return self
 
     def adapt(self, target: Array) -> Self:

@@ -54,14 +54,17 @@ class ActiveLearner:
         scores: Array = prior + self._kernel[:, rows] @ np.linalg.solve(self._among(rows), errors)
         return scores
 
-    def correction(self, logits: Array, probabilities: Array, labels: Labels) -> Linear:
-        """What to add to these logits of the rows."""
+    def correction(
+        self, logits: Array, probabilities: Array, labels: Labels, unseen: Array | None = None
+    ) -> Linear:
+        """What to add to these logits of the rows. It is not fitted to those that are `unseen`."""
         beliefs, classes = self.beliefs(probabilities, labels), logits.shape[1]
         wanted = np.zeros_like(logits)
         # Sharper among many classes, whose small probabilities would otherwise add up.
         wanted[:_MOST_ROWS] = softmax(_SHARPNESS * max(math.log10(classes), 1) * beliefs)
         wanted[labels.rows] = _LABEL_WEIGHT * one_hot(labels.classes, classes)
-        found = _logistic(self._rows, wanted, logits)
+        seen = slice(None) if unseen is None else ~unseen
+        found = _logistic(self._rows[seen], wanted[seen], logits[seen])
         weight = self._basis @ found.weight
         return Linear(weight, found.bias - self._centre @ weight)
 
@@ -87,6 +90,13 @@ class ActiveLearner:
             step[:], variances, is_free[row] = new, variances - new * new, False
             order.append(row)
         return order
+
+    def likeliest(self, probabilities: Array, labels: Labels, label: int, count: int) -> list[int]:
+        """The unlabelled rows that are likeliest to have that label."""
+        beliefs = self.beliefs(probabilities, labels)
+        order = np.argsort(np.delete(beliefs, label, 1).max(1) - beliefs[:, label], kind="stable")
+        rows: list[int] = order[~np.isin(order, labels.rows)][:count].tolist()
+        return rows
 
     def _among(self, rows: Array) -> Array:
         among: Array = self._kernel[rows][:, rows] + _NOISE * np.eye(len(rows), dtype=np.float32)

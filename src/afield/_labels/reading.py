@@ -1,21 +1,36 @@
 """Reading the labels that a person gave, and catching their typing mistakes."""
 
 import difflib
+import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from afield._console import log
+from afield._dataset.groups import group_notes
 from afield._dataset.splits import items_of
 from afield._dataset.survey import digest_all
-from afield._errors import UserError, first_few
+from afield._errors import UserError
 from afield._names import class_key
 from afield._readers.columns.odd_labels import screen_held_out
+from afield._readers.label_file import MissingImages
 from afield._readers.reading import read_path, unify_classes
 from afield._readers.records import Columns, Record
 from afield._store.dataset import Item
+from afield._store.labels import Drawn
+from afield._store.run_folder import LABELS
 
 _LEAST_LIKENESS = 0.85
+
+
+class LabelTable(NamedTuple):
+    path: str
+    items: list[Item]  # in the table's order, with any rows that are not filled in
+    unreadable: dict[str, str] = {}  # the reason for each labelled path
+    notes: list[str] = []
+    hint: str = ""  # how to get labels, if it has none
+    is_the_list: bool = False  # whether it is known to answer the random draw
+    drawn: Mapping[str, Drawn] = {}  # where a run knows that of an image
 
 
 def likely_meant(name: str, classes: Collection[str]) -> str | None:
@@ -27,7 +42,7 @@ def likely_meant(name: str, classes: Collection[str]) -> str | None:
     return keys[near[0]] if near else None
 
 
-def as_items(records: Iterable[Record | Item], skipped: dict[str, str]) -> list[Item]:
+def as_items(records: Iterable[Record], skipped: dict[str, str]) -> list[Item]:
     """With their checksums as they are now. `skipped` gains those that cannot be read."""
     records = list(records)
     digests, unreadable = digest_all([record.path for record in records])
@@ -35,40 +50,85 @@ def as_items(records: Iterable[Record | Item], skipped: dict[str, str]) -> list[
     return items_of(records, digests)
 
 
-def read_labels(
-    paths: Sequence[str],
+def read_table(
+    path: str,
     root: str | None,
     columns: Columns,
-    classes: list[str],
-    skipped: dict[str, str],
-    new_classes: Collection[str] = (),
-) -> dict[str, Item]:
-    """By checksum. A later path overrules an earlier one, and rows with no label are ignored."""
-    readings = [read_path(path, root=root, classes=classes, columns=columns) for path in paths]
-    for reading in readings:
-        screen_held_out(reading, [*classes, *new_classes])
-        if reading.problem:
-            raise UserError(f"{reading.problem} Give each image the name of one class.")
-    for note in unify_classes(readings, classes):
-        log.warning(note)
-    labelled: dict[str, Item] = {}
-    for reading in readings:
-        own: dict[str, Item] = {}
-        for item in as_items((r for r in reading.records if r.label is not None), skipped):
-            if (first := own.setdefault(item.digest, item)).label != item.label:
-                copy = f" (as its copy {item.path})" * (item.path != first.path)
+    classes: Sequence[str],
+    listed: Mapping[str, str],
+    known: Mapping[str, str] | None = None,
+    is_ours: bool = False,
+    to_score: bool = False,
+) -> LabelTable:
+    """Any labelled images, as a folder or a table.
+
+    `listed` has the checksum that each path had when the run was made, and `known` the one that a
+    row is already known to mean. `is_ours` says that afield wrote the rows. Labels that are
+    only `to_score` a model may contradict each other.
+    """
+    try:
+        reading = read_path(path, root=root, classes=classes, columns=columns)
+    except MissingImages as error:
+        if not (is_ours or known):
+            raise
+        reading = error.reading
+    screen_held_out(reading, classes)
+    if reading.problem:
+        raise UserError(f"{reading.problem} Give each image the name of one class.")
+    notes = reading.notes + unify_classes([reading], classes)
+    records = [record._replace(path=os.path.abspath(record.path)) for record in reading.records]
+    if to_score and columns.group:
+        notes += group_notes([reading], columns.group)
+    if not (is_ours or known or to_score) and all(record.label is None for record in records):
+        notes.append(f"{reading.path} has no labels. {reading.hint}".rstrip())
+    if is_ours or known:
+        records = [record for record in records if record.label is not None]
+    known = known or {}
+    digests, unreadable = digest_all([r.path for r in records if r.path not in known])
+    digests |= dict(known) | _renamed(path, records, digests, listed, known, is_ours)
+    items, first = items_of(records, digests), dict[str, Item]()
+    for item in (own for own in items if own.label is not None and not to_score):
+        if (other := first.setdefault(item.digest, item)).label != item.label:
+            copy = f" (as its copy {item.path})" * (item.path != other.path)
+            raise UserError(
+                f"{reading.path} labels {other.path} both '{other.label}' and '{item.label}'"
+                f"{copy}. Keep one of the two."
+            )
+    lost = {r.path: unreadable[r.path] for r in records if r.label and r.path not in digests}
+    return LabelTable(reading.path, items, lost, notes, reading.hint)
+
+
+def _renamed(
+    table: str,
+    records: Sequence[Record],
+    now: Mapping[str, str],
+    listed: Mapping[str, str],
+    known: Mapping[str, str],
+    is_ours: bool,
+) -> dict[str, str]:
+    """The checksums of the rows whose names have since gone, or passed to other images.
+
+    A table that was saved before that means the images as they were.
+    """
+    ours, meant = set(listed.values()), dict[str, str]()
+    for path in (r.path for r in records if r.label is not None and r.path not in known):
+        if path not in listed or now.get(path) == listed[path]:
+            continue
+        if path not in now:
+            meant |= {path: listed[path]} if is_ours else {}
+        elif os.path.isfile(table) and (is_ours or now[path] in ours):
+            if os.stat(table).st_mtime_ns <= os.stat(path).st_ctime_ns:
+                meant[path] = listed[path]
+            elif is_ours and os.path.basename(table) != LABELS:
                 raise UserError(
-                    f"{reading.path} labels {first.path} both '{first.label}' and '{item.label}'"
-                    f"{copy}. Keep one of the two."
+                    f"{table} was saved after {path} became another image than the one listed, so"
+                    " its label could mean either. Put the files back as they were. Or, if the"
+                    " labels are of the files as they are now, move the table out of the run and"
+                    " give it to afield adapt as --labels, with --target."
                 )
-        for note in reading.notes:
-            log.warning(note)
-        if all(record.label is None for record in reading.records):
-            log.warning(f"{reading.path} has no labels. {reading.hint}".rstrip())
-        if changed := [i.path for d, i in own.items() if labelled.get(d, i).label != i.label]:
-            log.warning(f"{reading.path} replaces the earlier label of {first_few(changed, 3)}.")
-        labelled |= own
-    return labelled
+            elif is_ours:
+                meant[path] = listed[path]
+    return meant
 
 
 def check_new_classes(labels: Collection[str], classes: list[str], meant: Collection[str]) -> None:

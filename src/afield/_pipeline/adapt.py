@@ -18,12 +18,12 @@ from afield._pipeline.adapt_folder import check_out, claimed
 from afield._pipeline.engines import engine_for
 from afield._pipeline.finish import finish
 from afield._pipeline.run import Run
-from afield._pipeline.site import Given, load_adaptable_card, open_site
+from afield._pipeline.site import Given, load_adaptable_card, open_model, open_sites
 from afield._predict.sources import StrPath
 from afield._readers.notebook.in_memory import Data, as_paths
 from afield._readers.records import Columns
 from afield._store import formats, run_folder
-from afield._tasks.base import Adapter, Site
+from afield._tasks.sites import Deployment
 from afield._tasks.table import task_named
 
 
@@ -33,6 +33,7 @@ def adapt(
     out: StrPath,
     target: Data = None,
     labels: Data = None,
+    random: bool = False,
     new_classes: str | Sequence[str] = (),
     max_error: float | None = None,
     recall: Mapping[str, float] | None = None,
@@ -50,9 +51,11 @@ def adapt(
     Args:
         model: A `Run`, or any folder that holds model.json and model.safetensors.
         out: The folder to write to. It must not hold a run, unless `adapt` was stopped there.
-        target: Images from where the model will be used, whose labels only score it. The default
-            is the run's own target.
+        target: Images from where the model will be used, whose labels only score it. Each path
+            is a site, or joins one that it is like. The default is the run's own target.
         labels: Labelled target images to learn from. A label that the model lacks becomes a class.
+        random: States that those images were drawn at random from the target, so that they may
+            measure the model and guarantee its thresholds. afield knows that of its own lists.
         new_classes: New labels that you do mean, though they look like typing mistakes.
         max_error, recall: They set which answers are marked "unsure", as in `train`. What was
             asked of the earlier model holds unless you ask anew.
@@ -79,27 +82,31 @@ def adapt(
         [new_classes] if isinstance(new_classes, str) else list(new_classes),
         start,
         Columns(image_column, label_column, group),
+        random,
     )
+    if random and not given.labels:
+        raise UserError("--random says how the images of --labels were drawn. Give those too.")
     card = load_adaptable_card(saved, "be adapted")
     engine = engine_for(card, device or "auto")
     with engine.running() as ranks:
-        site = open_site(saved, card, given, engine, ranks)
-        run_folder.check_apart(folder, given.target, (item.path for item in site.target))
-        return write_adapted(
-            folder, saved, given, site, task_named(card.task).adapter(site), review
-        )
+        deployment = open_sites(saved, *open_model(saved, card, engine, ranks), given)
+        images = (item.path for item in deployment.store.dataset.target)
+        run_folder.check_apart(folder, given.target, images)
+        return write_adapted(folder, saved, given, deployment, review)
 
 
 def write_adapted(
-    folder: Path, saved: Path, given: Given, site: Site, adapter: Adapter, review: ReviewConfig
+    folder: Path, saved: Path, given: Given, deployment: Deployment, review: ReviewConfig
 ) -> Run:
-    outcome, ranks = adapter.conclude(site.labelled, review), site.features.ranks
+    outcome = task_named(deployment.model.card.task).adapt(deployment, review)
+    ranks = deployment.features.ranks
     options = zip(("image_column", "label_column", "group"), given.columns, strict=True)
     origin = {
         "model": os.fspath(saved),
         **{key: list(getattr(given, key)) for key in ("target", "labels", "new_classes")},
         **review.model_dump(exclude_defaults=True),
         **{key: value for key, value in (("root", given.root), *options) if value},
+        **({"random": True} if given.random else {}),
     }
     recipe = spelled_out(tomli_w.dumps({"format": formats.RECIPE.version, "adapt": origin}))
     about = {"method": "adapt", "adapted": {"model": origin["model"], "command": _command(origin)}}
@@ -109,7 +116,7 @@ def write_adapted(
             lambda: write_atomically(folder / run_folder.IMAGES, outcome.dataset.to_json())
         )
         ranks.on_first(lambda: write_atomically(folder / run_folder.CONFIG, recipe))
-        finish(folder, outcome, site.features, about, with_report=True)
+        finish(folder, outcome, deployment.features, about, with_report=True)
     return Run(folder)
 
 
@@ -133,4 +140,5 @@ def _command(origin: dict[str, Any]) -> str:
     for key in ("max_error", "root", "image_column", "label_column", "group"):
         options[f"--{key.replace('_', '-')}"] = [origin[key]] if key in origin else []
     words = (word for option, values in options.items() for v in values for word in (option, v))
-    return command("adapt", origin["model"], *words, "--out", "NEW_RUN")
+    random = ["--random"] * ("random" in origin)
+    return command("adapt", origin["model"], *words, *random, "--out", "NEW_RUN")

@@ -19,14 +19,14 @@ from afield._errors import RunError, UserError, missing_extra
 from afield._files import write_atomically
 from afield._images.decoding import Decoding, Size
 from afield._pipeline.engines import open_engine
-from afield._predict.exported import HIDDEN, REVIEW
+from afield._predict.exported import HIDDEN, REVIEW, SITE
 from afield._predict.predictor import Outputs
 from afield._store import formats
 from afield._store.card import load_card
 from afield._store.model import load_model
 from afield._tasks.table import task_named
 
-_TOLERANCE = 1e-3
+_TOLERANCE, _INT64 = 1e-3, 7  # the second is its number in ONNX
 _MOST_BYTES = 2 * 10**9  # of one protobuf message
 
 
@@ -34,6 +34,7 @@ def export(
     run: str | os.PathLike[str],
     *,
     out: str | os.PathLike[str] | None = None,
+    site: str | None = None,
     details: bool = False,
     int8: bool = False,
 ) -> Path:
@@ -46,8 +47,9 @@ def export(
     Args:
         run: A `Run`, or any folder that holds model.json and model.safetensors.
         out: The file to write, which must end in .onnx. The default is model.onnx in that folder.
+        site: The site whose head every image gets. By default each gets the one that suits it.
         details: Whether a classifier also gives "review" (N,), which is 0 for no mark, 1 for
-            "unsure" and 2 for "unfamiliar".
+            "unsure" and 2 for "unfamiliar". One with a `max_error` or a `recall` always does.
         int8: Whether to store a transformer's weights in 8 bits, to be smaller and faster. It is
             refused unless the predictions on the run's own images stay nearly the same.
 
@@ -68,6 +70,7 @@ def export(
         raise missing_extra("export", "onnx")
     quiet_onnxruntime()
     task, (model, backbone) = task_named(card.task), load_model(folder, card)
+    model = model if site is None else model.at(site)
     if sum(own.nbytes for own in (*backbone.values(), *model.layers().values())) > _MOST_BYTES:
         raise UserError("This model is larger than the 2 GB that one ONNX file can hold.")
     images, size = images_of(folder, card) if int8 else [], card.preprocessing.size
@@ -77,7 +80,11 @@ def export(
             model, task.torch_side.outputs, task.model._names, _blotches(2, size)
         )
     decoding = card.preprocessing.model_dump(include=Decoding.model_fields.keys() - {"size"})
-    labels = {"labels": card.labels} if task.keeps_head else {}
+    sites = [own.card.site for own in model.in_use]
+    labels = {"labels": card.labels, "sites": sites} if task.keeps_head else {}
+    if model.router:
+        del graph.graph.input[1]
+        graph.graph.initializer.add(name=SITE, data_type=_INT64, int64_data=[-1])
     for key, value in {"format": formats.ONNX.version, **decoding, **labels}.items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
     whole = graph.SerializeToString()
@@ -86,6 +93,8 @@ def export(
         with _quiet():
             graph = narrowed(graph)
         check_agreement(whole, graph.SerializeToString(), images)
+    rules = (own.card.review for own in model.in_use)
+    details = details or any(rule.max_error or rule.recall for rule in rules)
     if not details and graph.graph.output[-1].name == REVIEW:
         del graph.graph.output[-1]
         graph.metadata_props.add(key=REVIEW, value=HIDDEN)

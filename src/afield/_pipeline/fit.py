@@ -95,8 +95,6 @@ class Fitter:
             head = kind(settings, shape.unknown_parts * config.has_unknown_output)
             targets = config.task.targets(dataset.train, dataset.classes)
             head.fit(source_of(dataset, targets, features, neck, settings, self._prompts))
-            # Of the target, only the images' content has a say.
-            head.adapt(neck.rows(features.of(sample_of(dataset.target, MOST_TARGET_ROWS))))
             linear = head.linear_
         model = FittedModel(self._card, neck, linear)
         return Fitted(model, features, dataset, head, config.open_set, config.review)
@@ -105,7 +103,10 @@ class Fitter:
         """Fits, and keeps nothing but whether each test image comes out right."""
         self.prepare(dataset)
         with tempfile.TemporaryDirectory() as scratch:
-            model, features = self.fit(Path(scratch), is_trial=True)[:2]
+            model, features, _, head, *_ = self.fit(Path(scratch), is_trial=True)
+        if head:
+            target = model.neck.rows(features.of(sample_of(dataset.target, MOST_TARGET_ROWS)))
+            model = model._replace(head=head.adapt(target).linear_)
         predictions = model.logits(model.neck.rows(features.of(dataset.test))).argmax(1)
         hits: Array = predictions == self.config.task.targets(dataset.test, dataset.classes)
         return hits

@@ -4,16 +4,16 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from afield._console import log
 from afield._errors import RunError, UserError
 from afield._files import damaged
 from afield._pipeline.engines import engine_for
 from afield._predict.exported import REVIEW, OnnxPredictor, is_exported
-from afield._predict.model import Model
+from afield._predict.model import Model, Scoring
 from afield._predict.predictor import RunPredictor
 from afield._ranks import Ranks
-from afield._readers.records import Columns
 from afield._store import run_folder
 from afield._store.card import load_card
 from afield._store.model import load_model
@@ -44,7 +44,7 @@ def load(
         return _load_exported(path, device, precision)
     kind = task_named((card := load_card(path)).task).model
     engine, (model, backbone) = engine_for(card, device, precision), load_model(path, card)
-    return kind(RunPredictor(model, engine.saved(path, card, backbone), kind._outputs))
+    return kind(RunPredictor(path, model, engine.saved(path, card, backbone), kind._outputs))
 
 
 def _load_exported(path: Path, device: str, precision: str | None) -> Model:
@@ -76,16 +76,18 @@ def ranks_of(model: Model) -> Iterator[Ranks]:
         yield Ranks()
 
 
-def record_labels(run: Path, model: Model, path: str, root: str | None, columns: Columns) -> None:
-    """After `evaluate`. Where the run cannot be changed, that is only a warning."""
-    from afield._pipeline.report import report
+def evaluate_and_record(run: Path, model: Model, path: str, asked: Scoring) -> dict[str, Any]:
+    """As the command does. If the labels change the run's verdict, its report follows."""
 
-    if not all((run / name).is_file() for name in (run_folder.METRICS, run_folder.IMAGES)):
-        return
-    try:
-        if note := task_of(model).record_labels(run, model, path, root, columns):
-            if (run / run_folder.REPORT).is_file():
-                report(run)
-            log.info(note)
-    except (UserError, RunError) as error:
-        log.warning(f"The run's own figures are not brought up to date. {error}")
+    def saved() -> bytes | None:
+        return file.read_bytes() if (file := run / run_folder.METRICS).is_file() else None
+
+    before, scores = saved(), model._at(asked.site)._evaluate(path, asked)
+    if saved() != before and (run / run_folder.REPORT).is_file():
+        from afield._pipeline.report import report
+
+        try:
+            report(run)
+        except (UserError, RunError) as error:
+            log.warning(f"The run's report is not brought up to date. {error}")
+    return scores

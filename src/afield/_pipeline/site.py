@@ -1,5 +1,7 @@
-"""Opening a saved model at a target: its images, the labels for them, and their features."""
+"""Opening a saved model at its sites: their images, the labels for them, and their features."""
 
+import os
+from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,17 +10,23 @@ from afield._console import log
 from afield._dataset.roles import DataConfig, read_targets
 from afield._encoders.base import Engine
 from afield._encoders.features import Features
-from afield._errors import UserError, first_few
+from afield._errors import UserError, first_few, suggest
+from afield._evaluation.routing import nearest_site
 from afield._images.forms import reading_notes
-from afield._labels.reading import as_items, check_new_classes, read_labels
+from afield._labels.reading import LabelTable, as_items, check_new_classes
+from afield._labels.store import LabelStore
+from afield._labels.tables import given_table
+from afield._names import as_text
 from afield._ranks import Ranks
-from afield._readers.moved import load_dataset
+from afield._readers.moved import as_they_are_now, load_dataset
 from afield._readers.records import Columns
 from afield._store import run_folder
 from afield._store.card import Card, load_card
-from afield._store.dataset import Item
-from afield._store.model import load_model
-from afield._tasks.base import Site
+from afield._store.dataset import Dataset, Item
+from afield._store.metrics import read_site_metrics
+from afield._store.model import FittedModel, load_model
+from afield._store.state import checksum_of_labels
+from afield._tasks.sites import Deployment, newest_last, place, with_near_copies
 from afield._tasks.table import task_named
 
 
@@ -30,6 +38,8 @@ class Given(NamedTuple):
     new_classes: Collection[str] = ()
     root: str | None = None
     columns: Columns = Columns()
+    random: bool = False
+    site: str | None = None  # whose images in the run are the target, if none is given
 
 
 def load_adaptable_card(folder: Path, to_do: str) -> Card:
@@ -38,58 +48,157 @@ def load_adaptable_card(folder: Path, to_do: str) -> Card:
     return card
 
 
-def open_site(folder: Path, card: Card, given: Given, engine: Engine, ranks: Ranks) -> Site:
-    skipped: dict[str, str] = {}
-    file = folder / run_folder.IMAGES  # a bare model has none
-    own = load_dataset(file, given.root).target if file.is_file() else []
-    target = _read_target(given, card.classes, skipped) if given.target else as_items(own, skipped)
-    labelled = _labels_of(folder, card, given, target, skipped)
-    if not own and not given.target:
-        target = [item._replace(label=None) for item in labelled.values()]
-    if not target and not skipped:
+def open_model(
+    folder: Path, card: Card, engine: Engine, ranks: Ranks
+) -> tuple[FittedModel, Features]:
+    model, backbone = load_model(folder, card)
+    return model, Features.cached(engine.saved(folder, card, backbone), ranks)
+
+
+def open_sites(folder: Path, model: FittedModel, features: Features, given: Given) -> Deployment:
+    file, skipped = folder / run_folder.IMAGES, dict[str, str]()
+    own = load_dataset(file, given.root) if file.is_file() else Dataset.empty(model.card.classes)
+    store = LabelStore.open(folder, own, model.card.labels, given.root, given.columns.group)
+    tables = _tables(store, model.card, given, skipped)
+    known = [*own.earlier, *own.target]
+    present = as_they_are_now(known)
+
+    if given.target:
+        target = _read_target(given, model.card.classes, skipped)
+    else:
+        listed = _images_at(own, given.site, folder)
+        target = [present[item] for item in listed if item in present]
+        skipped |= {item.path: "it has gone or changed" for item in listed if item not in present}
+    only_labels = not target and not skipped
+    if only_labels:
+        target = _labelled_images(tables, folder)
+    for note in reading_notes(
+        [item.path for item in target], model.card.preprocessing, "the target"
+    ):
+        log.warning(note)
+    target = _readable(target, features, skipped)
+    _check_enough(target, skipped)
+
+    dataset = own._replace(earlier=[present.get(item, item) for item in known])
+    site_of = {item.digest: item.site for item in known if item.site}
+    batches: dict[str, list[Item]] = {}
+    for item in target if given.target or only_labels else ():
+        if item.digest not in site_of:
+            batches.setdefault(str(item.site), []).append(item)
+    if batches or own.near_copies is None:
+        dataset = with_near_copies(dataset, [*present.values(), *target])
+    labelled = {own.site for own in store.teaching().values()}
+    arrivals = place(model, features, dataset, batches, labelled)
+    site_of |= {item.digest: own.site for own in arrivals for item in batches[own.batch]}
+    sites = newest_last([site_of[i.digest] for i in target if i.digest in site_of]) or own.sites
+    sites = sites if given.target or given.site or only_labels else own.sites
+    is_a_sample = given.random or not only_labels  # or else they only teach their site
+    target = [
+        item._replace(site=site_of.get(item.digest) if is_a_sample else None) for item in target
+    ]
+
+    here, still_there = {item.digest for item in target}, set(present.values())
+    earlier = [
+        item
+        for item in dataset.earlier
+        if item.site and item.digest not in here and (item in still_there or item.site not in sites)
+    ]
+    store.use(
+        Dataset.empty(model.card.classes)._replace(
+            target=sorted(target, key=Item.blind_key),
+            skipped=skipped,
+            sites=sites,
+            earlier=earlier,
+            near_copies=dataset.near_copies,
+        )
+    )
+    for arrival in (own for own in arrivals if own.has_shifted):
+        store.draw_anew(arrival.site)
+    _add_labels(store, tables, model, features, given)
+    pending = [site for site in model.sites if site not in sites and _has_news(store, model, site)]
+    return Deployment(model, features, store, pending + sites, arrivals, read_site_metrics(folder))
+
+
+def _tables(
+    store: LabelStore, card: Card, given: Given, skipped: dict[str, str]
+) -> list[tuple[LabelTable, LabelStore | None]]:
+    """Each with the store of the run whose own table it is. Typing mistakes stop here."""
+    classes = list(dict.fromkeys([*card.labels, *sorted(store.confirmed)]))
+    typed, tables = [str(own.label) for own in store.teaching().values()], []
+    for path in given.labels:
+        spelt = list(dict.fromkeys([*classes, *typed, *given.new_classes]))
+        table, origin = given_table(path, given.root, given.columns, spelt, store, False)
+        for note in table.notes:
+            log.warning(note)
+        skipped |= table.unreadable
+        typed += [item.label for item in table.items if item.label is not None]
+        tables.append((table, origin))
+    check_new_classes(typed, classes, given.new_classes)
+    store.confirmed |= set(typed) - set(card.labels)
+    return tables
+
+
+def _add_labels(
+    store: LabelStore,
+    tables: list[tuple[LabelTable, LabelStore | None]],
+    model: FittedModel,
+    features: Features,
+    given: Given,
+) -> None:
+    """An image that is in no target goes to the site that its table is nearest to."""
+    sites = store.dataset.sites
+    for table, origin in tables:
+        site, strays = sites[-1], [i for i in table.items if i.digest not in store.images]
+        if len(sites) > 1 and (strays := _readable(strays, features, store.dataset.skipped)):
+            rows = model.neck.rows(features.of(strays))
+            centres = {own: model.neck.rows(features.of(store.population(own))) for own in sites}
+            site = nearest_site({own: [r.mean(0)] for own, r in centres.items() if len(r)}, rows)
+        if origin:
+            store.adopt_draws(origin)
+        store.add(table, site, "stated" if given.random else "given")
+
+
+def _has_news(store: LabelStore, model: FittedModel, site: str) -> bool:
+    labels = {digest: str(own.label) for digest, own in store.teaching(site).items()}
+    changed = checksum_of_labels(labels) != model.sites[site].labels_checksum
+    return changed and bool(labels or model.learnt_among(store.withdrawn))
+
+
+def _images_at(dataset: Dataset, site: str | None, folder: Path) -> list[Item]:
+    if site is None:
+        return dataset.target
+    every = [*dataset.earlier, *dataset.target]
+    if not (found := [item for item in every if item.site == site]) and site in dataset.sites:
+        return dataset.target
+    if not found:
+        hint = suggest(site, {item.site for item in every if item.site})
+        raise UserError(f"{folder} has no images of a site '{site}'. {hint}")
+    return found
+
+
+def _labelled_images(
+    tables: list[tuple[LabelTable, LabelStore | None]], folder: Path
+) -> list[Item]:
+    items = {i.digest: i for table, _ in tables for i in table.items if i.label is not None}
+    if not items:
         raise UserError(
             f"{folder} has no target. Name images from where it will be used, with --target."
         )
-    for note in reading_notes([item.path for item in target], card.preprocessing, "the target"):
-        log.warning(note)
+    homes = Counter(os.path.dirname(item.path) for item in items.values())
+    home = os.path.commonpath([*homes]) if len({Path(h).anchor for h in homes}) == 1 else ""
+    name = as_text(os.path.basename(home)) or "target"
+    return [item._replace(label=None, site=name) for item in items.values()]
 
-    model, backbone = load_model(folder, card)
-    features = Features.cached(engine.saved(folder, card, backbone), ranks)
-    target = _readable(target, features, skipped)
-    labelled = {item.digest: item for item in _readable([*labelled.values()], features, skipped)}
+
+def _check_enough(target: list[Item], skipped: dict[str, str]) -> None:
     reasons = [f"{path} ({reason})" for path, reason in skipped.items()]
     if len(target) <= len(reasons):
         raise UserError(
             f"Most of the target cannot be read: {first_few(reasons, 3)}. If its images have"
-            " moved, name their folder with --root."
+            " moved, name their folder with --root. If they have changed, name it with --target."
         )
     if reasons:
         log.warning(f"Skipping {len(reasons):,} images: {first_few(reasons, 10)}.")
-    is_own = {item.digest for item in target} <= {item.digest for item in own}
-    return Site(model, features, target, labelled, is_own, skipped)
-
-
-def with_current_labels(folder: Path, site: Site) -> Site:
-    """Those that the run's file holds by now."""
-    labelled = _labels_of(folder, site.model.card, Given(), site.target, site.skipped)
-    found = _readable([*labelled.values()], site.features, site.skipped)
-    return site._replace(labelled={item.digest: item for item in found})
-
-
-def _labels_of(
-    folder: Path, card: Card, given: Given, target: list[Item], skipped: dict[str, str]
-) -> dict[str, Item]:
-    """Those that the run holds, and then those that were given. By checksum."""
-    file, earlier, meant = folder / run_folder.LABELS, {}, given.new_classes
-    if file.is_file():
-        earlier = read_labels([str(file)], given.root, Columns(), card.labels, skipped, meant)
-    if given.target:
-        here = {item.digest for item in target}
-        earlier = {digest: item for digest, item in earlier.items() if digest in here}
-    classes = list(dict.fromkeys([*card.labels, *(str(item.label) for item in earlier.values())]))
-    new = read_labels(given.labels, given.root, given.columns, classes, skipped, meant)
-    check_new_classes([str(item.label) for item in new.values()], classes, meant)
-    return earlier | new
 
 
 def _readable(items: list[Item], features: Features, skipped: dict[str, str]) -> list[Item]:
@@ -100,6 +209,7 @@ def _readable(items: list[Item], features: Features, skipped: dict[str, str]) ->
 
 
 def _read_target(given: Given, classes: list[str], skipped: dict[str, str]) -> list[Item]:
+    """In the order of the paths, after which their sites are named for now."""
     image, label, group = given.columns
     config = DataConfig(
         target=[*given.target], root=given.root, image_column=image, label_column=label, group=group
@@ -107,4 +217,4 @@ def _read_target(given: Given, classes: list[str], skipped: dict[str, str]) -> l
     records, notes = read_targets(config, classes)
     for note in notes:
         log.warning(note)
-    return sorted(as_items(records, skipped), key=Item.blind_key)
+    return as_items(records, skipped)

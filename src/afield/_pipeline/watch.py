@@ -9,11 +9,13 @@ import numpy as np
 from afield._console import command, log, progress
 from afield._errors import UserError, first_few
 from afield._images.decode import Unreadable
+from afield._images.near_copies import near_sets, sketches_of
 from afield._pipeline.predict import load
 from afield._pipeline.site import load_adaptable_card
 from afield._predict.predictor import Predictor
 from afield._predict.sources import StrPath, expand, scratch
 from afield._readers.notebook.in_memory import Data, as_paths
+from afield._store.metrics import read_site_metrics
 from afield._tasks.base import Batch
 from afield._tasks.table import task_named
 
@@ -24,6 +26,7 @@ def watch(
     model: StrPath,
     batches: Data,
     *,
+    site: str | None = None,
     root: StrPath | None = None,
     image_column: str | None = None,
     device: str | None = None,
@@ -36,6 +39,7 @@ def watch(
         model: A `Run`, or any folder that holds model.json and model.safetensors.
         batches: A list with a folder, a table or a collection of images for each batch, or one
             such batch alone. Arrays must be RGB, not OpenCV's BGR.
+        site: The one site to compare with, whose head then predicts. The default is all of them.
         root: Where the paths in a table start.
         image_column: The column of a table that holds the images.
         device: "auto", which is the default, "cpu", "cuda", "cuda:N" or "mps".
@@ -49,8 +53,8 @@ def watch(
         >>> shifted = [batch["path"] for batch in found["batches"] if batch["status"] == "shifted"]
     """
     task = task_named(load_adaptable_card(Path(model), "be watched").task)
-    predictor = load(model, device=device or "auto")._run("watch it")
-    if not predictor.model.state.densities:
+    predictor = load(model, device=device or "auto")._at(site)._run("watch it")
+    if not predictor.model.densities:
         mend = command("adapt", os.fspath(model), "--target", "USUAL_IMAGES", "--out", "NEW_RUN")
         raise UserError(
             f"{os.fspath(model)} does not record what its images are like, as it is from an earlier"
@@ -63,7 +67,7 @@ def watch(
         files = [[str(source) for source in expand(path, root, image_column)] for path in paths]
         names = [Path(path).stem if Path(path).parent == folder else path for path in paths]
         sampled = (_sampled(predictor, name, own) for name, own in zip(names, files, strict=True))
-        return task.watch(predictor.model, sampled)
+        return task.watch(predictor.model, sampled, site, read_site_metrics(Path(model)))
 
 
 def _sampled(predictor: Predictor, batch: str, files: list[str]) -> Batch:
@@ -80,4 +84,7 @@ def _sampled(predictor: Predictor, batch: str, files: list[str]) -> Batch:
         raise UserError(f"None of the images in {batch} can be read: {first_few(skipped, 3)}.")
     if skipped:
         log.warning(f"Skipping {len(skipped):,} images: {first_few(skipped, 3)}.")
-    return Batch(batch, [*rows], np.stack([*rows.values()]), len(files) - len(skipped))
+    sets = near_sets(sketches_of({path: path for path in rows})[0])
+    copies = {path for own in sets for path in own[1:]}
+    distinct = [n for n, path in enumerate(rows) if path not in copies]
+    return Batch(batch, [*rows], np.stack([*rows.values()]), len(files) - len(skipped), distinct)

@@ -1,5 +1,6 @@
 """An ONNX file at work, in onnxruntime."""
 
+import copy
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -7,9 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from afield._arrays import Array
 from afield._encoders.onnx_runtime import quiet_onnxruntime
-from afield._errors import UserError, missing_extra
+from afield._errors import UserError, missing_extra, suggest
 from afield._files import damaged
 from afield._images.decode import Source, Unreadable, decode
 from afield._images.decoding import Decoding
@@ -19,6 +22,8 @@ from afield._store import formats
 
 # Programs unpack a classifier's three outputs, so a file computes this fourth and does not list it.
 REVIEW, HIDDEN = "review", "hidden"
+# Programs feed only the images, so this second input of a model with several heads is a constant.
+SITE = "site"
 
 
 def is_exported(path: Path) -> bool:
@@ -33,13 +38,14 @@ class OnnxPredictor(Predictor):
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
         self.names = list(shapes)
         try:
-            read = stored.keys() & {"labels", *Decoding.model_fields}
+            read = stored.keys() & {"labels", "sites", *Decoding.model_fields}
             stated = formats.ONNX.migrated(
                 path,
                 int(version) if version.isdecimal() else None,
                 {key: json.loads(stored[key]) for key in read},
             )
             self.classes = self.labels = list(stated.pop("labels", []))
+            self.sites = [str(name) for name in stated.pop("sites", [])]
             self.scored_labels = self.labels[: shapes.get("probabilities", (0, 0))[1]]
             _, height, width, _ = self._session.get_inputs()[0].shape
             self.decoding = Decoding(**(stated | {"size": (height, width)}))
@@ -47,9 +53,20 @@ class OnnxPredictor(Predictor):
                 raise ValueError("it has no labels")
         except (LookupError, TypeError, ValueError) as error:
             raise damaged(path, repr(error)) from None
+        has_site = any(own.name == SITE for own in self._session.get_inputs())
+        self._chosen = {SITE: np.array(-1)} if has_site else {}
+
+    def at(self, site: str) -> "OnnxPredictor":
+        if site not in self.sites:
+            hint = suggest(site, self.sites) if self.sites else "Export it again to name its sites."
+            raise UserError(f"The model has no site '{site}'. {hint}")
+        own = copy.copy(self)
+        own._chosen = {name: np.array(self.sites.index(site)) for name in self._chosen}
+        return own
 
     def of_pixels(self, pixels: Array) -> Outputs:
-        return dict(zip(self.names, self._session.run(None, {"images": pixels}), strict=True))
+        found = self._session.run(None, {"images": pixels, **self._chosen})
+        return dict(zip(self.names, found, strict=True))
 
     def _inputs(self, sources: Iterable[Source]) -> Iterator[Array | Unreadable]:
         return attempt_each(partial(decode, how=self.decoding), sources)
@@ -75,6 +92,11 @@ def _open(path: Path) -> Any:
         model = onnx.load_model_from_string(path.read_bytes())
         if any((entry.key, entry.value) == (REVIEW, HIDDEN) for entry in model.metadata_props):
             model.graph.output.add(name=REVIEW)
+        for constant in [own for own in model.graph.initializer if own.name == SITE]:
+            model.graph.initializer.remove(constant)
+            model.graph.input.append(
+                onnx.helper.make_tensor_value_info(SITE, constant.data_type, [])
+            )
         content = model.SerializeToString()
         return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     except Exception as error:  # its errors share no narrower type

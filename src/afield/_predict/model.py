@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,17 @@ from afield._predict.sources import StrPath, each_source, scratch
 from afield._readers.notebook.in_memory import Data, as_paths
 from afield._readers.records import Columns
 from afield._store.model import FittedModel
+
+
+class Scoring(NamedTuple):
+    """How `evaluate` was asked to read its images."""
+
+    root: str | None = None
+    columns: Columns = Columns()
+    rerank: int = 0
+    random: bool = False
+    site: str | None = None
+    is_recorded: bool = False  # whether they may become the run's verdict
 
 
 class Model(abc.ABC):
@@ -47,6 +58,16 @@ class Model(abc.ABC):
         """
         return list(self._predictor.classes)
 
+    @property
+    def sites(self) -> list[str]:
+        """The names of its heads: one for each site that it was adapted to, and "sources".
+
+        Example:
+            >>> afield.load("runs/lima").sites
+            ['sources', 'lima']
+        """
+        return list(self._predictor.sites)
+
     def predict(
         self,
         images: Data,
@@ -55,6 +76,7 @@ class Model(abc.ABC):
         gallery: StrPath | None = None,
         image_column: str | None = None,
         rerank: int = 0,
+        site: str | None = None,
     ) -> list[Prediction]:
         """Name the class of each image, or find its nearest matches in a gallery.
 
@@ -70,6 +92,8 @@ class Model(abc.ABC):
             rerank: For re-identification only, the number of neighbours by which matches are
                 ranked again (Zhong et al., 2017), from 2 to 100. Give about as many as an
                 identity has images in the gallery, such as 20 for Market-1501. 0 turns it off.
+            site: One of `sites`, whose head every image gets. By default each image gets the head
+                that suits it.
 
         Returns:
             A `Prediction` for each image, in order. An unreadable image gets one with an `error`.
@@ -81,7 +105,7 @@ class Model(abc.ABC):
             True
         """
         sources = each_source(images, root, image_column)
-        return list(self._stream(sources, _text(gallery), _text(root), rerank))
+        return list(self._at(site)._stream(sources, _text(gallery), _text(root), rerank))
 
     def evaluate(
         self,
@@ -92,6 +116,8 @@ class Model(abc.ABC):
         label_column: str | None = None,
         group: str | None = None,
         rerank: int = 0,
+        site: str | None = None,
+        random: bool = False,
     ) -> dict[str, Any]:
         """Score the model on labelled images.
 
@@ -103,6 +129,9 @@ class Model(abc.ABC):
             group: A column, such as a patient, whose rows are not independent. The interval of
                 the accuracy allows for that.
             rerank: For re-identification only, the number of neighbours, as in `predict`.
+            site: The site whose head to score, as in `predict`.
+            random: States that the images were drawn at random from the run's target. The figure
+                then becomes that site's verdict in the run's metrics.json.
 
         Returns:
             The dict that `afield evaluate --json` prints, with scores from 0 to 1. A classifier's
@@ -118,7 +147,8 @@ class Model(abc.ABC):
             if len(paths := as_paths(path, folder, "images", _text(root))) != 1:
                 raise UserError(f"evaluate takes one collection of images, not {len(paths):,}.")
             columns = Columns(image_column, label_column, group)
-            return self._evaluate(paths[0], _text(root), columns, rerank)
+            asked = Scoring(_text(root), columns, rerank, random, site, is_recorded=random)
+            return self._at(site)._evaluate(paths[0], asked)
 
     def embed(self, images: Data, *, root: StrPath | None = None) -> NDArray[np.float32]:
         """Turn images into vectors, for search or clustering.
@@ -157,9 +187,7 @@ class Model(abc.ABC):
         """What turns those arrays into a prediction for each image, with no path."""
 
     @abc.abstractmethod
-    def _evaluate(
-        self, path: str, root: str | None, columns: Columns, rerank: int
-    ) -> dict[str, Any]: ...
+    def _evaluate(self, path: str, asked: Scoring) -> dict[str, Any]: ...
 
     @abc.abstractmethod
     def _more_columns(self, details: bool) -> list[str]:
@@ -168,6 +196,9 @@ class Model(abc.ABC):
     @abc.abstractmethod
     def _more_cells(self, prediction: Prediction) -> Sequence[str]:
         """For those columns, with details. The ones that are not wanted are cut off."""
+
+    def _at(self, site: str | None) -> Self:
+        return self if site is None else type(self)(self._predictor.at(site))
 
     def _stream(
         self,

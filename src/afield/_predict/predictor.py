@@ -3,6 +3,7 @@
 import abc
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,11 @@ class Predictor(abc.ABC):
     classes: list[str]
     labels: list[str]  # the classes, and then `unknown` if the model can say it
     scored_labels: list[str]  # those that have a probability
+    sites: list[str]  # the names of its heads
+
+    @abc.abstractmethod
+    def at(self, site: str) -> "Predictor":
+        """One that gives every image that site's head."""
 
     @abc.abstractmethod
     def of_pixels(self, pixels: Array) -> Outputs:
@@ -56,12 +62,20 @@ class Predictor(abc.ABC):
 
 class RunPredictor(Predictor):
     def __init__(
-        self, model: FittedModel, encoder: Encoder, outputs: Callable[[FittedModel, Array], Outputs]
+        self,
+        folder: Path,
+        model: FittedModel,
+        encoder: Encoder,
+        outputs: Callable[[FittedModel, Array], Outputs],
     ) -> None:
+        self.folder, self.sites = folder, model.names
         self.model, self.encoder, self._outputs, card = model, encoder, outputs, model.card
         self.decoding, self.classes, self.labels = card.preprocessing, card.classes, card.labels
-        self.scored_labels = card.labels[: card.architecture.outputs]
+        self.scored_labels = card.labels[: model.outputs]
         self._extractor = Extractor(encoder, FeatureCache.if_filled(encoder))
+
+    def at(self, site: str) -> "RunPredictor":
+        return RunPredictor(self.folder, self.model.at(site), self.encoder, self._outputs)
 
     def of_pixels(self, pixels: Array) -> Outputs:
         return self._of_inputs(self.encoder.encode(pixels))

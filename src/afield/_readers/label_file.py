@@ -132,11 +132,15 @@ def _locate(reading: Reading, finder: Finder) -> None:
     if example:
         reading.notes.append(f"{message} put the files back, or remove their rows.")
     else:
-        raise MissingImages(f"{message} --root names another folder.")
+        raise MissingImages(f"{message} --root names another folder.", reading)
 
 
 class MissingImages(UserError):
     """None of a label file's images is there."""
+
+    def __init__(self, message: str, reading: Reading) -> None:
+        super().__init__(message)
+        self.reading = reading
 
 
 def _doubt_labels(reading: Reading) -> None:

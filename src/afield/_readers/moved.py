@@ -6,13 +6,14 @@ import ntpath
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from afield._console import counted
 from afield._errors import UserError
 from afield._images.decode import Unreadable, digest_of
 from afield._readers.tree import scan
-from afield._store.dataset import Dataset, read_dataset
+from afield._store.dataset import Dataset, Item, read_dataset
 
 _TRIED = 3  # images of a folder, whose checksums tell where the folder is
 
@@ -47,19 +48,32 @@ def load_dataset(path: Path, root: str | None = None) -> Dataset:
     return dataset.moved(_new_places(dataset, path.parent, root))
 
 
+def as_they_are_now(items: Sequence[Item]) -> dict[Item, Item]:
+    """Each image that is still there, though it may have been renamed within its folder."""
+    paths = sorted({item.path for item in items})
+    digests = {paths[n]: _digest(paths[n]) for n in counted("Reading", range(len(paths)))}
+    lost = {item.digest: item.path for item in items if digests[item.path] != item.digest}
+    found = {digest: path for path, digest in digests.items() if digest in lost}
+    for folder in sorted({os.path.dirname(path) for path in lost.values()}):
+        if os.path.isdir(folder) and (rest := {d: p for d, p in lost.items() if d not in found}):
+            found |= _by_content(rest, folder)
+    moved = {item: item._replace(path=found[item.digest]) for item in items if item.digest in found}
+    return moved | {item: item for item in items if digests[item.path] == item.digest}
+
+
 def whereabouts(run: Path, root: str | None) -> Whereabouts:
     """Of the images of the run in that folder, if it holds one."""
     with contextlib.suppress(UserError):
         if (run / "config.toml").is_file():
             dataset = read_dataset(run / "images.json")
-            paths = {item.path: item.path for item in dataset.items()}
+            paths = {item.path: item.path for item in (*dataset.earlier, *dataset.items())}
             return Whereabouts(paths | _new_places(dataset, run, root))
     return Whereabouts({})
 
 
 def _new_places(dataset: Dataset, run: Path, root: str | None) -> dict[str, str]:
     """For each path that no longer holds, the file with the same content, if one is found."""
-    digests = {item.path: item.digest for item in dataset.items()}
+    digests = {item.path: item.digest for item in (*dataset.earlier, *dataset.items())}
     if root and not os.path.isdir(root):
         raise UserError(f"--root {root} is not a folder.")
     here = Path(os.path.abspath(run))

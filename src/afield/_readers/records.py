@@ -45,6 +45,7 @@ class Record(NamedTuple):
     domain: str
     split: Split | None = None  # set where the user's folders already split the data
     group: str | None = None
+    site: str | None = None  # of a target image: the name of the path that it came from
 
 
 @dataclass

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from afield._store.metrics import Kept
+from afield._store.metrics import Kept, Missed, TradeOff
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a800")
@@ -28,6 +28,15 @@ class Coverage(NamedTuple):
     line: str
     band: str
     floor: float  # the accuracy at the bottom edge
+
+
+class Misses(NamedTuple):
+    of: str | None
+    dots: list[tuple[float, float, Missed]]
+    line: str
+    band: str
+    top: float  # the rate at the top edge
+    right: float  # the share at the right edge
 
 
 class Scatter(NamedTuple):
@@ -77,6 +86,20 @@ def coverage(points: Sequence[Kept]) -> Coverage:
     band = [place(p, p.high) for p in points] + [place(p, p.low) for p in reversed(points)]
     dots = [(x, y, point) for (x, y), point in zip(line, points, strict=True)]
     return Coverage(dots, _joined(line), _joined(band), floor)
+
+
+def trade_off(found: TradeOff) -> Misses:
+    points = found.points
+    top = max(math.ceil(10 * max(point.high for point in points)), 1) / 10
+    right = max(math.ceil(10 * max(point.review for point in points)), 1) / 10
+
+    def place(point: Missed, rate: float) -> tuple[float, float]:
+        return round(100 * point.review / right, 1), round(100 * (1 - rate / top), 1)
+
+    line = [place(point, point.missed) for point in points]
+    band = [place(p, p.high) for p in points] + [place(p, p.low) for p in reversed(points)]
+    dots = [(x, y, point) for (x, y), point in zip(line, points, strict=True)]
+    return Misses(found.of, dots, _joined(line), _joined(band), top, right)
 
 
 def flatten(features: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -14,7 +14,8 @@ from afield._store import formats
 from afield._store.architecture import Architecture, Preprocessing
 from afield._store.run_folder import CARD, CONFIG, METRICS, WEIGHTS
 
-UNKNOWN = "unknown"
+UNKNOWN, SOURCES = "unknown", "sources"
+MOST_SITES = 64
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -25,6 +26,15 @@ class UnknownRule(Section):
     threshold: float = Field(0.0, ge=0, le=1)
 
 
+class Guarantee(Section):
+    """What random labels showed of a site's thresholds."""
+
+    max_error: Share | None = None
+    recall: dict[str, Share] = {}
+    labels: int = Field(ge=0)
+    review: Share | None = None  # of the images, out of fold
+
+
 class ReviewRule(Section):
     """When a prediction is `unsure`, and what the user asked of that."""
 
@@ -32,7 +42,7 @@ class ReviewRule(Section):
     floors: dict[str, Share] = {}  # so is any other prediction where that class is this probable
     max_error: Share | None = None
     recall: dict[str, Share] = {}
-    guaranteed: bool = False
+    guarantee: Guarantee | None = None  # of as much of that as is proven
 
 
 class Tally(Section):
@@ -42,17 +52,34 @@ class Tally(Section):
     accuracy: Share
 
 
-class Card(Section):
+class Measurement(Tally):
+    """On a random sample of a site, with its 95% interval."""
+
+    low: Share
+    high: Share
+
+
+class SiteCard(Section):
+    """What differs between the heads of one model."""
+
+    site: str = SOURCES
+    unknown: UnknownRule = UnknownRule()
+    unknown_before_labels: UnknownRule | None = None  # if labels gave `unknown` its own output
+    review: ReviewRule = ReviewRule()
+    measured: Measurement | None = None
+    temperature: float = Field(1.0, ge=1e-6, le=1e6)
+
+
+class Card(SiteCard):
+    """Its own fields are those of the newest site."""
+
     format: int = formats.CARD.version
     task: str = "classify"
     classes: list[str]
     architecture: Architecture
     preprocessing: Preprocessing
-    unknown: UnknownRule = UnknownRule()
-    review: ReviewRule = ReviewRule()
     validation: Tally | None = None  # of the sources
-    measured: Tally | None = None  # of the target, from random labels that `adapt` was given
-    temperature: float = Field(1.0, ge=1e-6, le=1e6)
+    other_sites: list[SiteCard] = Field([], max_length=MOST_SITES)
     precision: Literal["fp32", "bf16"] = "fp32"
     weights_digest: str = ""
 
@@ -60,9 +87,16 @@ class Card(Section):
     def _one_output_a_class(self) -> Self:
         if len(self.classes) + (self.unknown.kind == "output") != self.architecture.outputs:
             raise ValueError("the classes do not match the outputs")
-        if not {*self.review.floors, *self.review.recall} <= {*self.classes}:
+        sites: list[SiteCard] = [*self.other_sites, self]
+        if any({*own.review.floors, *own.review.recall} - {*self.classes} for own in sites):
             raise ValueError("the review names a class that the model lacks")
+        if len({own.site for own in sites}) < len(sites):
+            raise ValueError("two sites have one name")
         return self
+
+    @property
+    def of_site(self) -> SiteCard:
+        return SiteCard(**{name: getattr(self, name) for name in SiteCard.model_fields})
 
     @property
     def labels(self) -> list[str]:

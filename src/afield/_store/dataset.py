@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from afield._files import damaged
 from afield._store import formats
 
 _FEWEST_A_CLASS = 10
+_USES = ("train", "validation", "unlabeled", "target", "test", "gallery", "earlier")
 
 
 class Item(NamedTuple):
@@ -22,6 +24,7 @@ class Item(NamedTuple):
     label: str | None
     domain: str
     group: str | None = None  # such as a patient, whose images never straddle a split
+    site: str | None = None  # of a target image, unless it came only with its label
 
     def blind_key(self) -> tuple[str, str]:
         """An order that the folder, and so the class, has no part in."""
@@ -40,15 +43,31 @@ class Dataset(NamedTuple):
     notes: list[str]
     gallery: list[Item] = []  # in re-identification, whose queries are the test
     has_classes: bool = True  # if not, `classes` name the outputs, and labels are the task's own
+    sites: list[str] = []  # of the target, with the newest last
+    earlier: list[Item] = []  # the images of earlier targets that this one does not repeat
+    near_copies: list[list[str]] | None = None  # sets of digests among both, once looked for
+
+    @classmethod
+    def empty(cls, classes: list[str]) -> "Dataset":
+        return cls(classes, [], [], [], [], [], [], {}, [])
 
     def items(self) -> Iterator[Item]:
         for group in (self.train, self.target, self.unlabeled, self.validation, self.test):
             yield from group
         yield from self.gallery
 
+    def at_site(self, site: str) -> list[Item]:
+        """Its images in the order of their checksums, which is random. Near copies count once."""
+        own = sample_of([i for i in (*self.earlier, *self.target) if i.site == site], sys.maxsize)
+        here, copies = {item.digest for item in own}, set()
+        for digests in self.near_copies or ():
+            # By the digests' ends, so that the one that stays has a random place in the order.
+            copies.update(sorted(here.intersection(digests), key=lambda own: own[::-1])[1:])
+        return [item for item in own if item.digest not in copies]
+
     def moved(self, places: Mapping[str, str]) -> "Dataset":
         """With each path that `places` has replaced."""
-        uses = ("train", "validation", "unlabeled", "target", "test", "gallery") if places else ()
+        uses = _USES if places else ()
         changed: dict[str, Any] = {
             use: [
                 item._replace(path=places.get(item.path, item.path)) for item in getattr(self, use)

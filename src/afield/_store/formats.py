@@ -55,17 +55,17 @@ class Format:
         write_atomically(path, self.as_json(content))
 
 
-CARD = Format(unchanged, migrations.card_2_to_3)
-WEIGHTS = Format(unchanged, migrations.weights_2_to_3)
+CARD = Format(unchanged, migrations.card_2_to_3, migrations.card_3_to_4)
+WEIGHTS = Format(unchanged, migrations.weights_2_to_3, migrations.weights_3_to_4)
 RECIPE = Format(migrations.recipe_1_to_2, migrations.recipe_2_to_3)
-METRICS = Format(migrations.metrics_1_to_2)
-IMAGES = Format(unchanged)
+METRICS = Format(migrations.metrics_1_to_2, migrations.metrics_2_to_3)
+IMAGES = Format(unchanged, migrations.images_2_to_3)
 CHECKPOINT = Format(unchanged)
-ONNX = Format(migrations.onnx_1_to_2)
+ONNX = Format(migrations.onnx_1_to_2, unchanged)
 BENCH_RECIPE = Format(migrations.bench_recipe_1_to_2)
 BENCH_CELL = Format(migrations.bench_cell_1_to_2)
 AGENT_SETTINGS = Format(migrations.agent_1_to_2)
-AGENT, OUTPUTS, THUMBNAILS = Format(), Format(), Format()
+AGENT, OUTPUTS, THUMBNAILS, LABELS, KEYS = (Format() for _ in range(5))
 
 
 def validated(schema: type[_Schema], content: Mapping[str, Any], path: Path) -> _Schema:

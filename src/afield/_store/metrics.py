@@ -12,6 +12,7 @@ from afield._store import formats, run_folder
 from afield._store.formats import first_fault, validated
 
 Share = Annotated[float, Field(ge=-1e-4, le=1 + 1e-4)]  # a sum of float32 may pass its end
+Verdict = Literal["measured", "estimated", "unknown"]
 Count = Annotated[int, Field(ge=0, le=10**15)]
 
 
@@ -32,10 +33,17 @@ class Estimate(Figure):
     doubts: list[str] = []
 
 
+class WorstClass(Interval):
+    name: str
+    recall: Share
+
+
 class Measured(Figure):
     images: Count
     how: Literal["all", "sample", "cross-validation", "test"]
     estimate_held: bool | None = None
+    skipped: Count = 0
+    worst: WorstClass | None = None
 
 
 class Kept(Figure):
@@ -91,9 +99,41 @@ class Notes(Part):
     notes: list[str] = []
 
 
+class Wish(Part):
+    """A limit on the error, or with a class a recall, and how far the labels have proven it."""
+
+    share: Share
+    recall_of: str | None = None
+    met: bool = False
+    labels: Count = 0  # the random ones
+    more: Count | None = None  # about how many it still takes, if any number would do
+    review: Share | None = None
+
+
+class Missed(Interval):
+    review: Share
+    missed: Share
+    images: Count
+
+
+class TradeOff(Part):
+    of: str | None  # a class, or else all errors
+    points: list[Missed] = Field(min_length=1)
+
+
 class Review(Notes):
     unsure: Share | None = None
     unfamiliar: Share | None = None
+    wishes: list[Wish] = []
+    trade_offs: list[TradeOff] = []
+
+
+class SiteMetrics(Part):
+    verdict: Verdict
+    estimate: Estimate | None = None
+    measured: Measured | None = None
+    labels: Count = 0
+    unlabelled: Count | None = None  # of its images that the run knows
 
 
 class Adapted(Part):
@@ -105,7 +145,9 @@ class Adapted(Part):
 
 
 class ClassifierMetrics(Part):
-    verdict: Literal["measured", "estimated", "unknown"]
+    verdict: Verdict
+    method: str = ""
+    sites: dict[str, SiteMetrics] = {}  # the newest last
     labels_wanted: Count | None = None
     estimate: Estimate | None = None
     measured: Measured | None = None
@@ -140,6 +182,15 @@ class Recipe(Part):
 
 def read_classifier_metrics(folder: Path) -> ClassifierMetrics:
     return formats.METRICS.read(folder / run_folder.METRICS, ClassifierMetrics)
+
+
+def read_site_metrics(folder: Path) -> dict[str, Any]:
+    """By site. A folder with just a model has none."""
+    if not (folder / run_folder.METRICS).is_file():
+        return {}
+    read_classifier_metrics(folder)  # which checks them
+    sites: dict[str, Any] = run_folder.read_metrics(folder).get("sites", {})
+    return sites
 
 
 def read_recorded_settings(path: Path) -> Recipe:

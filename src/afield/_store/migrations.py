@@ -1,6 +1,9 @@
 """From each version of a stored file to the next. Each says outright what the old one implied."""
 
+import math
 from typing import Any
+
+import numpy as np
 
 from afield._console import log
 
@@ -16,6 +19,7 @@ _REMOVED = {
     "review.modest": True,
     "vrex.restart": True,
 }
+_ONLY_SITE = "target"  # of a model from before it could have several
 _EARLY_ESTIMATE = "An earlier afield made this estimate, and was often far too high on real shifts."
 
 
@@ -33,6 +37,19 @@ def card_2_to_3(card: Content) -> Content:
     }
 
 
+def card_3_to_4(card: Content) -> Content:
+    review, measured = dict(card.get("review", {})), card.get("measured")
+    if review.pop("guaranteed", False):
+        wanted = {"max_error": review.get("max_error"), "recall": review.get("recall", {})}
+        review["guarantee"] = wanted | {"labels": measured["images"] if measured else 0}
+    if measured:  # it implied Wilson's interval, with each image counted as 0.4
+        share, slack = measured["accuracy"], 1.96**2 / (0.4 * measured["images"])
+        centre, half = share + slack / 2, math.sqrt(slack * share * (1 - share) + slack**2 / 4)
+        ends = {"low": max(centre - half, 0), "high": min(centre + half, 1 + slack)}
+        measured = measured | {end: value / (1 + slack) for end, value in ends.items()}
+    return card | {"site": _ONLY_SITE, "review": review, "measured": measured}
+
+
 def weights_2_to_3(tensors: Content) -> Content:
     """A head had been adapted if it was lda's or had several outputs for `unknown`."""
     if "target.mean" not in tensors:
@@ -41,6 +58,34 @@ def weights_2_to_3(tensors: Content) -> Content:
     has_parts = len(tensors[f"head.{last}.bias"]) > len(tensors["target.answers"])
     was_adapted = has_parts or "kept.shrinkage" in tensors
     return tensors | ({"head_is.adapted": tensors["target.limit"]} if was_adapted else {})
+
+
+def weights_3_to_4(tensors: Content) -> Content:
+    """The one head was a site's if the model had met a target."""
+    names = {
+        "target.": "site.density0.",
+        "taught.": "site.statistics.",
+        "untaught.": "site.before_labels.",
+        "marks.": "site.labelled.",
+        "head_is.": "site.is.",
+    }
+    renamed = {}
+    for name, tensor in tensors.items():
+        old = next((old for old in names if name.startswith(old)), "")
+        renamed[names.get(old, "") + name.removeprefix(old)] = tensor
+    is_site = any(name.startswith("site.") for name in renamed)
+    centres = {
+        name.removesuffix("mean") + "centre": tensor
+        for name, tensor in renamed.items()
+        if name.startswith(("source", "site.density")) and name.endswith(".mean")
+    }
+    return renamed | centres | ({"site.is.adapted": np.ones(())} if is_site else {})
+
+
+def images_2_to_3(images: Content) -> Content:
+    """The target was one site."""
+    target = [[*[*item, None][:5], _ONLY_SITE] for item in images["target"]]
+    return images | {"target": target, "sites": [_ONLY_SITE] * bool(target)}
 
 
 def recipe_1_to_2(tables: Content) -> Content:
@@ -99,6 +144,14 @@ def metrics_1_to_2(metrics: Content) -> Content:
                 measured["estimate_held"] = held
             added |= {"verdict": "measured", "measured": measured | {"how": how}}
     return metrics | added
+
+
+def metrics_2_to_3(metrics: Content) -> Content:
+    if "verdict" not in metrics or metrics.get("task") == "reid":
+        return metrics
+    site = {key: metrics.get(key) for key in ("verdict", "estimate", "measured")}
+    site["labels"] = metrics.get("adapted", {}).get("labels", 0)
+    return {"sites": {_ONLY_SITE: site} if site["estimate"] else {}, "guarantee": None} | metrics
 
 
 def onnx_1_to_2(metadata: Content) -> Content:

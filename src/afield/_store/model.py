@@ -1,20 +1,29 @@
 """A saved model: `model.json` says what it is, and `model.safetensors` holds its weights."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from afield._arrays import Array, unit_rows
-from afield._errors import UserError
+from afield._errors import UserError, suggest
 from afield._files import damaged
 from afield._linear import Linear
 from afield._store import formats
 from afield._store.architecture import Architecture
-from afield._store.card import Card
+from afield._store.card import SOURCES, Card, SiteCard
 from afield._store.run_folder import CARD, WEIGHTS
-from afield._store.state import AdaptationState, state_in
+from afield._store.state import (
+    AdaptationState,
+    Density,
+    Domain,
+    Router,
+    SiteState,
+    StateReader,
+    flattened,
+    short_checksum,
+)
 from afield._store.tensors import read_tensors, write_tensors
 
 Tensors = Mapping[str, Array]
@@ -59,13 +68,85 @@ class Neck(NamedTuple):
         return standardized
 
 
+class SiteHead(NamedTuple):
+    card: SiteCard
+    head: Linear
+    state: SiteState | None
+
+
 class FittedModel(NamedTuple):
-    """All of a model but its encoder."""
+    """All of a model but its encoder.
+
+    It has a head for each site, and usually one for its sources. `card`, `head` and `site` are of
+    one of them, which `at` chooses.
+    """
 
     card: Card
     neck: Neck
     head: Linear
     state: AdaptationState = AdaptationState()
+    site: SiteState | None = None  # None for the sources' head
+    others: tuple[SiteHead, ...] = ()
+    router: Router | None = None  # with none, every image gets this head
+
+    @property
+    def heads(self) -> list[SiteHead]:
+        return [*self.others, SiteHead(self.card.of_site, self.head, self.site)]
+
+    @property
+    def names(self) -> list[str]:
+        return [own.card.site for own in self.heads]
+
+    @property
+    def sites(self) -> dict[str, SiteState]:
+        return {own.card.site: own.state for own in self.heads if own.state}
+
+    @property
+    def in_use(self) -> list["FittedModel"]:
+        """A model with one head, for each head that an image can get."""
+        return [*map(self.at, self.names)] if self.router else [self]
+
+    @property
+    def outputs(self) -> int:
+        """How many of its labels have a probability, at any site that is in use."""
+        return max(own.card.architecture.outputs for own in self.in_use)
+
+    @property
+    def domains(self) -> dict[str, Domain]:
+        """The newest site first, and the sources last. Each has a density."""
+        every = {k: Domain(own.densities, own.plain) for k, own in reversed(self.sites.items())}
+        every[SOURCES] = Domain(self.state.sources, self.state.plain)
+        return {name: own for name, own in every.items() if own.densities}
+
+    @property
+    def densities(self) -> list[Density]:
+        return [density for own in self.domains.values() for density in own.densities]
+
+    def routes(self, rows: Array) -> Array:
+        """For each row, the index in `in_use` of the head that suits it."""
+        if not (router := self.router):
+            return np.zeros(len(rows), int)
+        chosen: Array = router.owners[(router.gaps(rows) - router.thresholds).min(2).argmax(1)]
+        return chosen
+
+    def learnt_among(self, digests: Iterable[str]) -> set[str]:
+        """The images whose labels any of its heads has learnt."""
+        learnt = frozenset[int]().union(*(own.learnt for own in self.sites.values()))
+        return {digest for digest in digests if learnt and short_checksum(digest) in learnt}
+
+    def at(self, site: str) -> "FittedModel":
+        if site not in self.names:
+            raise UserError(f"The model has no site '{site}'. {suggest(site, self.names)}")
+        return self.with_site(self.heads[self.names.index(site)])
+
+    def with_site(self, own: SiteHead) -> "FittedModel":
+        """With that as its head, beside those of other sites."""
+        spare = len(own.head.bias) - len(self.card.classes)
+        shape = {"outputs": len(self.card.classes) + bool(spare), "unknown_parts": max(spare, 1)}
+        others = tuple(other for other in self.heads if other.card.site != own.card.site)
+        return self._replace(head=own.head, site=own.state, others=others, router=None).updated(
+            **dict(own.card), architecture=self.card.architecture.model_copy(update=shape)
+        )
 
     def logits(self, rows: Array) -> Array:
         """Of what the neck gives. `unknown` is not one class, so it is the best of its parts."""
@@ -96,10 +177,13 @@ def split_layers(tensors: Tensors, architecture: Architecture) -> tuple[Neck, Li
 
 
 def save_model(folder: Path, model: FittedModel, backbone: Tensors) -> None:
-    state = {name: _narrowed(own) for name, own in model.state.tensors().items()}
+    parts: dict[str, object] = {"site": model.site and model.site.tensors(), "router": model.router}
+    for index, (_, head, site) in enumerate(model.others):
+        parts |= {f"other{index}.head": head, f"other{index}": site and site.tensors()}
+    state = {k: _narrowed(own) for k, own in (model.state.tensors() | flattened(parts)).items()}
     tensors = {_BACKBONE + name: own for name, own in backbone.items()} | model.layers() | state
     digest = write_tensors(folder / WEIGHTS, tensors, formats.WEIGHTS)
-    card = model.updated(weights_digest=digest).card
+    card = model.updated(weights_digest=digest, other_sites=[own.card for own in model.others]).card
     formats.CARD.write_json(folder / CARD, card.model_dump(mode="json"))
 
 
@@ -115,15 +199,28 @@ def load_model(folder: Path, card: Card) -> tuple[FittedModel, Tensors]:
         if broken := next((k for k, own in tensors.items() if not np.isfinite(own).all()), None):
             raise ValueError(f"{broken} is not finite")
         neck, head = split_layers(tensors, shape)
-        width, columns = _check_shapes(neck, head)
-        model = FittedModel(card, neck, head, state_in(tensors, width, len(card.classes), columns))
+        stored = StateReader(tensors, _check_shapes(neck, head), len(card.classes))
+        model = _with_state(FittedModel(card, neck, head), stored)
     except (KeyError, ValueError, TypeError) as error:
         raise damaged(folder / CARD, f"it does not fit {WEIGHTS}: {error}") from None
     return model, {k[len(_BACKBONE) :]: v for k, v in tensors.items() if k.startswith(_BACKBONE)}
 
 
-def _check_shapes(neck: Neck, head: Linear) -> tuple[int, int]:
-    """Returns the shape of the head."""
+def _with_state(model: FittedModel, stored: StateReader) -> FittedModel:
+    others = tuple(
+        SiteHead(card, stored.head(f"other{index}.head"), stored.site(f"other{index}"))
+        for index, card in enumerate(model.card.other_sites)
+    )
+    if any((len(h.bias) > stored.classes) != (c.unknown.kind == "output") for c, h, _ in others):
+        raise ValueError("the classes do not match a site's outputs")
+    site = stored.site("site")
+    return model._replace(
+        state=stored.state(), site=site, others=others, router=stored.router(len(others) + 1)
+    ).updated(site=model.card.site if site else SOURCES)
+
+
+def _check_shapes(neck: Neck, head: Linear) -> int:
+    """Returns the width of the rows that reach the head."""
     shape = neck.architecture
     wanted: dict[str, list[int]] = {}
     widths = [shape.width, *shape.neck, *shape.head]
@@ -144,7 +241,7 @@ def _check_shapes(neck: Neck, head: Linear) -> tuple[int, int]:
     found = {name: list(own.shape) for name, own in neck.tensors.items()}
     if found != wanted or (head.weight.shape, head.bias.shape) != (last, last[1:]):
         raise ValueError("its layers have other shapes")
-    return last
+    return last[0]
 
 
 def _layer(tensors: Tensors, index: int) -> Linear:

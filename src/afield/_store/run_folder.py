@@ -24,11 +24,11 @@ CHECKPOINT, METRICS = "checkpoint.safetensors", "metrics.json"
 OUTPUTS, REPORT, TO_LABEL = "outputs.safetensors", "report.html", "to-label.csv"
 EXPLANATIONS, SUSPECTS = "explanations.safetensors", "suspect-labels.csv"
 TO_TEACH, LABELS, INPUTS = "to-teach.csv", "labels.csv", "inputs"
-THUMBNAILS = "thumbnails.json"
+THUMBNAILS, LABEL_STORE, KEYS = "thumbnails.json", "label-store.json", "keys.json"
 ADAPTING = ".adapting"  # there from before adapt's first file until after its report
 FILES = (
     *(CONFIG, HISTORY, CHECKPOINT, METRICS, CARD, WEIGHTS, IMAGES),
-    *(OUTPUTS, REPORT, THUMBNAILS, EXPLANATIONS, SUSPECTS),
+    *(OUTPUTS, REPORT, THUMBNAILS, EXPLANATIONS, SUSPECTS, LABEL_STORE),
 )
 
 

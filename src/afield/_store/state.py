@@ -3,12 +3,15 @@
 All of it is of the rows that reach the head, and none of it is one image's row.
 """
 
+import hashlib
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from afield._arrays import Array
+from afield._linear import Linear
+from afield._store.plain import Plain
 
 _CHECKSUM_DIGITS, _MOST_DENSITIES = 12, 16
 _LARGEST = 1e9  # whose square still fits a float many times over
@@ -32,6 +35,7 @@ class Density(NamedTuple):
     bearing: Array  # the mean of its whitened rows at unit length, which a batch is compared with
     moments: Array  # how many those were, and the traces of their covariance's first three powers
     answers: Array  # how often its images get each label
+    centre: Array  # the mean of rows that had no part in its shape
 
     def whitened(self, rows: Array) -> Array:
         centred = rows - self.mean
@@ -40,41 +44,80 @@ class Density(NamedTuple):
         return whitened
 
 
+class Router(NamedTuple):
+    """Tells from an image's row which of a model's densities it belongs to."""
+
+    weight: Array  # (width, densities)
+    thresholds: Array  # by how much each density's score must pass each other's to win
+    guards: Array  # lower ones, which nearly all of its images pass
+    owners: Array  # the index of each density's head
+
+    def gaps(self, rows: Array) -> Array:
+        scores = rows @ self.weight
+        gaps: Array = scores[:, :, None] - scores[:, None]
+        return gaps
+
+    def may_belong(self, rows: Array, head: int) -> Array:
+        """Whether each row could be of that head's site, wherever it is routed."""
+        passes = (self.gaps(rows) - self.guards).min(2) > 0
+        return np.asarray(passes[:, self.owners == head].any(1))
+
+
+class Domain(NamedTuple):
+    """What is familiar at the sources, or at one site."""
+
+    densities: list[Density]
+    plain: Plain | None
+
+
 class AdaptationState(NamedTuple):
     statistics: ClassStatistics | None = None  # of the sources
     hyperparameters: dict[str, Array] = {}  # of the head
     sources: list[Density] = []  # all of them together first, and then each alone
-    target: Density | None = None
-    fits_target: bool = False  # whether the head was adapted to that target
-    # The rest is of a model that learnt from target labels.
-    label_statistics: ClassStatistics | None = None  # of those images, less the target's offset
+    plain: Plain | None = None
+
+    def tensors(self) -> dict[str, Array]:
+        densities = {f"source{index}": own for index, own in enumerate(self.sources)}
+        rest = {"kept": self.hyperparameters, "plain": self.plain}
+        return flattened({"statistics": self.statistics, **densities, **rest})
+
+
+class SiteState(NamedTuple):
+    densities: list[Density] = []  # the newest first, and one for each batch that had shifted
+    plain: Plain | None = None
+    # The rest is of a site whose head learnt from labels.
+    statistics: ClassStatistics | None = None  # of those images, less the site's offset
     before_labels: tuple[Array, Array, Array] | None = None  # the head, and its temperature
     labelled: frozenset[int] = frozenset()  # their checksums, so that none is ever scored
     labelled_earlier: frozenset[int] = frozenset()  # those that `before_labels` has learnt too
+    labels_checksum: int = 0  # of `labelled` with their labels, which shows if one has changed
 
     @property
-    def densities(self) -> list[Density]:
-        return [self.target, *self.sources] if self.target else self.sources
-
-    @property
-    def has_labels(self) -> bool:
-        return bool(self.labelled or self.labelled_earlier)
-
-    def has_learnt(self, digest: str) -> bool:
-        checksum = short_checksum(digest)
-        return checksum in self.labelled or checksum in self.labelled_earlier
+    def learnt(self) -> frozenset[int]:
+        return self.labelled | self.labelled_earlier
 
     def tensors(self) -> dict[str, Array]:
-        records = {"statistics": self.statistics, "taught": self.label_statistics}
-        densities = {f"source{index}": own for index, own in enumerate(self.sources)}
-        named = {**records, "target": self.target, **densities}
-        parts = {name: record._asdict() for name, record in named.items() if record}
-        parts["kept"] = self.hyperparameters
-        parts["head_is"] = {"adapted": np.ones(())} if self.fits_target else {}
-        parts["untaught"] = dict(zip(_HEAD, self.before_labels or (), strict=False))
-        checksums = {"latest": self.labelled, "earlier": self.labelled_earlier}
-        parts["marks"] = {name: np.array(sorted(own)) for name, own in checksums.items() if own}
-        return {f"{part}.{name}": one for part, own in parts.items() for name, one in own.items()}
+        checksums = {
+            "latest": self.labelled,
+            "earlier": self.labelled_earlier,
+            "together": {self.labels_checksum} - {0},
+        }
+        return flattened(
+            {
+                "is": {"adapted": np.ones(())},
+                **{f"density{index}": own for index, own in enumerate(self.densities)},
+                "plain": self.plain,
+                "statistics": self.statistics,
+                "before_labels": dict(zip(_HEAD, self.before_labels or (), strict=False)),
+                "labelled": {name: np.array(sorted(own)) for name, own in checksums.items() if own},
+            }
+        )
+
+
+def flattened(parts: Mapping[str, Any]) -> dict[str, Array]:
+    """Each part is a dict or a named tuple of arrays, or None."""
+    tables = {k: own if isinstance(own, dict) else own._asdict() for k, own in parts.items() if own}
+    return {f"{part}.{name}": one for part, own in tables.items() for name, one in own.items()}
 
 
 def short_checksum(digest: str) -> int:
@@ -82,50 +125,82 @@ def short_checksum(digest: str) -> int:
     return int(digest[:_CHECKSUM_DIGITS], 16)
 
 
-def state_in(
-    tensors: Mapping[str, Array], width: int, classes: int, columns: int
-) -> AdaptationState:
-    """From a model's tensors. Raises ValueError, KeyError or TypeError where they do not fit it."""
+def checksum_of_labels(labels: Mapping[str, str]) -> int:
+    text = repr(sorted(labels.items())).encode()
+    return short_checksum(hashlib.sha256(text).hexdigest()) if labels else 0
 
-    def part(name: str) -> dict[str, Array]:
-        start, kind = f"{name}.", np.int64 if name == "marks" else np.float32
-        return {k[len(start) :]: v.astype(kind) for k, v in tensors.items() if k.startswith(start)}
 
-    def statistics(name: str) -> ClassStatistics | None:
-        if not (own := part(name)):
+class StateReader(NamedTuple):
+    """Raises ValueError, KeyError or TypeError where the tensors do not fit the model."""
+
+    tensors: Mapping[str, Array]
+    width: int
+    classes: int
+
+    def part(self, name: str, kind: type = np.float32) -> dict[str, Array]:
+        start, every = f"{name}.", self.tensors.items()
+        return {k[len(start) :]: own.astype(kind) for k, own in every if k.startswith(start)}
+
+    def state(self) -> AdaptationState:
+        settings, table = self.part("kept"), (self.classes, self.width)
+        _check(settings.values(), [table if name == "prompts" else () for name in settings])
+        domain = self._densities("source"), self._plain("plain")
+        return AdaptationState(self._statistics("statistics"), settings, *domain)
+
+    def site(self, name: str) -> SiteState | None:
+        """None for the sources' own head."""
+        if not self.part(f"{name}.is"):
             return None
-        _check(found := ClassStatistics(**own), [(classes,), (classes, width), (None, width)])
+        before, checksums = None, self.part(f"{name}.labelled", np.int64)
+        if head := self.part(f"{name}.before_labels"):
+            before = *self.head(f"{name}.before_labels"), head["temperature"].clip(1e-6, 1e6)
+            _check(before[2:], [()])
+        latest, earlier, together = (
+            frozenset(checksums[key].ravel().tolist() if key in checksums else ())
+            for key in ("latest", "earlier", "together")
+        )
+        domain = self._densities(f"{name}.density"), self._plain(f"{name}.plain")
+        statistics = self._statistics(f"{name}.statistics")
+        return SiteState(*domain, statistics, before, latest, earlier, max(together, default=0))
+
+    def head(self, name: str) -> Linear:
+        own = self.part(name)
+        _check(head := Linear(own["weight"], own["bias"]), [(self.width, len(head.bias)), (None,)])
+        if len(head.bias) < self.classes:
+            raise ValueError("one of its heads lacks a class")
+        return head
+
+    def router(self, heads: int) -> Router | None:
+        if not (own := self.part("router")):
+            return None
+        count = len((found := Router(**own)).owners)
+        _check(found, [(self.width, count), (count, count), (count, count), (count,)])
+        if not {*found.owners.tolist()} <= {*range(heads)} or not count:
+            raise ValueError("its router names a head that it lacks")
+        return found._replace(owners=found.owners.astype(int))
+
+    def _plain(self, name: str) -> Plain | None:
+        return Plain(**own).check(self.width) if (own := self.part(name)) else None
+
+    def _statistics(self, name: str) -> ClassStatistics | None:
+        if not (own := self.part(name)):
+            return None
+        shapes = [(self.classes,), (self.classes, self.width), (None, self.width)]
+        _check(found := ClassStatistics(**own), shapes)
         found = found._replace(counts=found.counts.astype(int))
-        if found.counts.min() < 0 or not found.counts.any() or len(found.spread) > width:
+        if found.counts.min() < 0 or not found.counts.any() or len(found.spread) > self.width:
             raise ValueError("its statistics are of no images")
         return found
 
-    def density(name: str) -> Density | None:
-        if not (own := part(name)):
-            return None
-        rank = len((found := Density(**own)).scales)
-        _check(found, [(width,), (rank, width), (rank,), (), (), (width,), (4,), (None,)])
-        if min(found.rest.item(), found.limit.item(), found.moments[0]) <= 0:
-            raise ValueError("one of its domains has no size")
-        return found
-
-    before_labels, settings = None, part("kept")
-    if head := part("untaught"):
-        before_labels = head["weight"], head["bias"], head["temperature"].clip(1e-6, 1e6)
-        _check(before_labels, [(width, columns), (columns,), ()])
-    _check(settings.values(), [(classes, width) if name == "prompts" else () for name in settings])
-    checksums = {name: frozenset(own.ravel().tolist()) for name, own in part("marks").items()}
-    return AdaptationState(
-        statistics=statistics("statistics"),
-        hyperparameters=settings,
-        sources=[own for index in range(_MOST_DENSITIES) if (own := density(f"source{index}"))],
-        target=density("target"),
-        fits_target=bool(part("head_is")),
-        label_statistics=statistics("taught"),
-        before_labels=before_labels,
-        labelled=checksums.get("latest", frozenset()),
-        labelled_earlier=checksums.get("earlier", frozenset()),
-    )
+    def _densities(self, name: str) -> list[Density]:
+        parts = (self.part(f"{name}{index}") for index in range(_MOST_DENSITIES))
+        densities, row = [Density(**own) for own in parts if own], (self.width,)
+        for own in densities:
+            rank = len(own.scales)
+            _check(own, [row, (rank, *row), (rank,), (), (), row, (4,), (None,), row])
+            if min(own.rest.item(), own.limit.item(), own.moments[0], *own.scales) <= 0:
+                raise ValueError("one of its domains has no size")
+        return densities
 
 
 def _check(arrays: Iterable[Array], shapes: Iterable[tuple[int | None, ...]]) -> None:

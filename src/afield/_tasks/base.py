@@ -17,7 +17,6 @@ from afield._encoders.features import Features
 from afield._evaluation.review import ReviewConfig
 from afield._needs import Needs
 from afield._predict.model import Model
-from afield._readers.records import Columns
 from afield._settings import ModelConfig, OpenSetConfig, TrainConfig
 from afield._store.card import Card
 from afield._store.dataset import Dataset, Item, label_indices
@@ -26,6 +25,7 @@ from afield._store.model import FittedModel
 if TYPE_CHECKING:
     from afield._heads.base import Head
     from afield._report.pictures import Tile
+    from afield._tasks.sites import Deployment
 
 # What the report's template draws, and a function that gives the rows of pictures among that.
 ReportValues = tuple[dict[str, Any], Callable[[], list[list["Tile"]]]]
@@ -37,34 +37,21 @@ class Fitted(NamedTuple):
     model: FittedModel  # not yet calibrated
     features: Features
     dataset: Dataset
-    head: "Head | None"  # unless the loop trained the last layer
+    head: "Head | None"  # not yet adapted, or None if the loop trained the last layer
     open_set: OpenSetConfig
     review: ReviewConfig
-
-
-class Site(NamedTuple):
-    """What `adapt` and `label` hand a task: a saved model, and images from where it is used."""
-
-    model: FittedModel
-    features: Features
-    target: list[Item]
-    labelled: dict[str, Item]  # by checksum
-    is_own_target: bool  # whether the model's run had all of these images as its target
-    skipped: dict[str, str]
 
 
 class Outcome(Protocol):
     """A model that is ready to be saved. No target or test label has scored it yet."""
 
     model: FittedModel
-    dataset: Dataset
+
+    @property
+    def dataset(self) -> Dataset: ...
 
     def score(self, folder: Path, about: dict[str, Any]) -> dict[str, Any]:
         """Writes what the report draws on, and adds its metrics to `about`. Every rank calls it."""
-
-
-class Adapter(Protocol):
-    def conclude(self, labelled: Mapping[str, Item], review: ReviewConfig) -> Outcome: ...
 
 
 class TorchSide(Protocol):
@@ -72,7 +59,10 @@ class TorchSide(Protocol):
         """Of the training loop. `targets` are rows of what `Task.targets` gives."""
 
     def outputs(self, network: Any, model: FittedModel, features: Any) -> tuple[Any, ...]:
-        """What `Model._outputs` gives, as tensors, for an ONNX file."""
+        """What `Model._outputs` gives, as tensors, for an ONNX file.
+
+        A model with several heads also passes `site`.
+        """
 
 
 class Task(abc.ABC):
@@ -81,7 +71,7 @@ class Task(abc.ABC):
     keeps_head: bool = True  # whether the model predicts through its head
     predict_options: str = ""  # that `afield predict` cannot do without
     method: str = "auto"  # unless the user names one
-    can_adapt: bool = False  # whether it has an `adapter` and can `watch`
+    can_adapt: bool = False  # whether it can `adapt` and `watch`
     metrics: Mapping[str, str]  # those that a bench may ask for, with their titles
     open_set_metrics: Mapping[str, str] = {}
     template: str  # of the report, under this package
@@ -109,18 +99,18 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def conclude(self, fitted: Fitted) -> Outcome: ...
 
-    def adapter(self, site: Site) -> Adapter:
+    def adapt(self, deployment: "Deployment", review: ReviewConfig) -> Outcome:
         raise NotImplementedError
 
-    def watch(self, model: FittedModel, batches: Iterator["Batch"]) -> dict[str, Any]:
-        """What `afield.watch` returns."""
+    def watch(
+        self,
+        model: FittedModel,
+        batches: Iterator["Batch"],
+        site: str | None,
+        metrics: Mapping[str, Any],
+    ) -> dict[str, Any]:
+        """What `afield.watch` returns. `metrics` are the run's for each site, if it has any."""
         raise NotImplementedError
-
-    def record_labels(
-        self, run: Path, model: Model, path: str, root: str | None, columns: Columns
-    ) -> str | None:
-        """May make the labels that `evaluate` got the run's verdict. Returns a note if it did."""
-        return None
 
     @abc.abstractmethod
     def usual_metrics(self, open_set: bool) -> list[str]: ...
@@ -147,3 +137,4 @@ class Batch(NamedTuple):
     paths: list[str]
     features: Array
     images: int  # in the whole batch
+    distinct: list[int]  # the rows that are left if near copies count once

@@ -20,9 +20,9 @@ class _Exported(nn.Module):
         super().__init__()
         self.network, self._model, self._outputs = network, model, outputs
 
-    def forward(self, images: Tensor) -> Any:
+    def forward(self, images: Tensor, site: Tensor | None = None) -> Any:
         features = self.network.backbone(images.float().permute(0, 3, 1, 2) / 255)
-        return self._outputs(self.network, self._model, features)
+        return self._outputs(self.network, self._model, features, *[site] * (site is not None))
 
 
 def to_onnx(
@@ -32,13 +32,15 @@ def to_onnx(
     names: Sequence[str],
     example: Array,
 ) -> "ModelProto":
+    """With several heads, the second input chooses among them."""
+    inputs = 1 + bool(model.router)
     try:
         program = torch.onnx.export(
             _Exported(network, model, outputs).eval(),
-            (torch.from_numpy(example),),
-            input_names=["images"],
+            (torch.from_numpy(example), torch.tensor(-1))[:inputs],
+            input_names=["images", "site"][:inputs],
             output_names=list(names),
-            dynamic_shapes=({0: "batch"},),
+            dynamic_shapes=({0: "batch"}, None)[:inputs],
             dynamo=True,
             verbose=False,
         )

@@ -17,17 +17,17 @@ from afield._console import command, log
 from afield._errors import UserError
 from afield._files import explaining_write_errors
 from afield._pipeline.engines import engine_for
-from afield._pipeline.site import Given, load_adaptable_card, open_site
+from afield._pipeline.site import Given, load_adaptable_card, open_model, open_sites
 from afield._ranks import Ranks
 from afield._readers.moved import load_dataset
 from afield._store.card import load_card
 from afield._store.run_folder import IMAGES
 
 
-def label(run: Path, port: int, device: str, browser: bool) -> None:
+def label(run: Path, port: int, device: str, browser: bool, site: str | None = None) -> None:
     card = load_adaptable_card(run, "learn from labels")
     with _only_page_of(run), listen(LOOPBACK, port) as listener:
-        session = open_session(run, device)
+        session = open_session(run, device, site)
         token = secrets.token_urlsafe(24)
         address = f"{address_of(listener)}/?token={token}"
         app = labelling_app(session, token, card.preprocessing)
@@ -38,7 +38,7 @@ def label(run: Path, port: int, device: str, browser: bool) -> None:
         Server(app, listener, address).run_until_stopped()
 
 
-def open_session(run: Path, device: str = "auto") -> Session:
+def open_session(run: Path, device: str = "auto", name: str | None = None) -> Session:
     advice = "Give it images to label with: " + command(
         "adapt", run, "--target", "PATH", "--out", "NEW-RUN"
     )
@@ -46,8 +46,9 @@ def open_session(run: Path, device: str = "auto") -> Session:
         raise UserError(f"{run} is a model without its run. {advice}")
     dataset = load_dataset(run / IMAGES)
     card, site = load_card(run), None
-    if dataset.target:
-        site = open_site(run, card, Given(), engine_for(card, device), Ranks())
+    if dataset.target or name:
+        model, features = open_model(run, card, engine_for(card, device), Ranks())
+        site = open_sites(run, model, features, Given(site=name))
     session = Session(run, lineage_of(run, dataset), site)
     if not session.queues:
         raise UserError(f"{run} has no target, and doubts none of its source labels. {advice}")

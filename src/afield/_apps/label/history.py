@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from afield._apps.label.label_file import Answer, LabelFile
+from afield._apps.label.label_file import Answer, Answers
 
 
 class Change(NamedTuple):
@@ -18,7 +18,7 @@ Step = list[Change]  # what one key press or click did
 class History:
     """Neither undo nor redo touches an answer that another tab, or an editor, has changed since."""
 
-    def __init__(self, file: LabelFile, write: Callable[[Sequence[Answer]], None]) -> None:
+    def __init__(self, file: Answers, write: Callable[[Sequence[Answer]], None]) -> None:
         self._file, self._write = file, write
         self._done: list[tuple[str | None, Step]] = [
             (None, [Change(Answer(digest, "change"), Answer(digest, file.kind_of(digest), label))])

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from afield._store.formats import Format
+from afield._store import formats
+from afield._store.run_folder import KEYS
 
-KEYS = "keys.json"
-_FORMAT = Format()
 _KEYBOARD = tuple("1234567890abcdefghijklmnopqrstuvwxyz")
 
 
@@ -22,7 +21,7 @@ class Keys:
         self._path = runs[0] / KEYS
         file = next((run / KEYS for run in runs if (run / KEYS).is_file()), None)
         # It also remembers classes that have gone, in case an undo brings them back.
-        self._known = _FORMAT.read(file, _Stored).keys if file else {}
+        self._known = formats.KEYS.read(file, _Stored).keys if file else {}
         self._dealt: dict[str, str] = {}
         self._dealt = self._deal(classes)
         self._known |= self._dealt
@@ -41,7 +40,7 @@ class Keys:
             self.save(self._path.parent)
 
     def save(self, run: Path) -> None:
-        _FORMAT.write_json(run / KEYS, {"keys": self._known})
+        formats.KEYS.write_json(run / KEYS, {"keys": self._known})
 
     def _deal(self, classes: Sequence[str]) -> dict[str, str]:
         if not self._known and len(classes) > len(_KEYBOARD):

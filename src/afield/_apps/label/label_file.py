@@ -1,9 +1,9 @@
-"""The CSV that holds a person's answers."""
+"""A person's answers, and the CSV that holds those on suspect labels."""
 
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from afield._files import explaining_write_errors
 from afield._readers.reading import read_path, unify_classes
@@ -23,6 +23,19 @@ class Answer(NamedTuple):
     skipped: bool = False
 
 
+class Answers(Protocol):
+    path: Path
+    images: dict[str, Item]  # all that it can hold answers for
+    labels: dict[str, str]  # by digest, oldest first
+    skipped: list[str]
+
+    def kind_of(self, digest: str) -> Kind: ...
+
+    def write(self, answers: Iterable[Answer]) -> None: ...
+
+    def refresh(self) -> None: ...
+
+
 class LabelFile:
     """Nothing changes in memory until it is on disk, and rows added by hand are kept.
 
@@ -31,7 +44,7 @@ class LabelFile:
 
     def __init__(self, path: Path, images: Sequence[Item], classes: list[str]) -> None:
         self.path, self._classes = path, classes
-        self.images = {image.digest: image for image in images}  # all that it can hold answers for
+        self.images = {image.digest: image for image in images}
         self._digests = {image.path: image.digest for image in images}
         self._rows: dict[str, str] = {}
         self._kinds: dict[str, Kind] = {}

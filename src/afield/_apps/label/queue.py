@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 from afield._apps.label.history import History, Step
-from afield._apps.label.label_file import Answer, Kind, LabelFile
+from afield._apps.label.label_file import Answer, Answers, Kind
 from afield._store.dataset import Item
 
 _LEASED = 2  # the image on the screen, and the next, which the browser loads meanwhile
@@ -33,7 +33,7 @@ class AnsweredElsewhere(Exception):
 
 
 class Queue(abc.ABC):
-    def __init__(self, images: Sequence[Item], file: LabelFile) -> None:
+    def __init__(self, images: Sequence[Item], file: Answers) -> None:
         self.images = {image.digest: image for image in images}
         self.file = file
         self.history = History(file, self._write)

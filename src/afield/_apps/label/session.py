@@ -18,7 +18,7 @@ from afield._labels.reading import likely_meant
 from afield._names import as_text, class_key
 from afield._store.card import load_card
 from afield._store.dataset import Dataset, Item
-from afield._tasks.base import Site
+from afield._tasks.sites import Deployment
 
 QueueName = Literal["target", "suspects"]
 _EXAMPLES, _FROM_THE_TARGET = 4, 2
@@ -38,7 +38,7 @@ class NewClass(Exception):
 
 
 class Session:
-    def __init__(self, run: Path, lineage: Lineage, site: Site | None) -> None:
+    def __init__(self, run: Path, lineage: Lineage, site: Deployment | None) -> None:
         """With no target there is no site, and only suspects to review."""
         self._name = as_text(os.path.basename(os.path.abspath(run)))
         first, dataset = lineage.runs[-1], lineage.dataset

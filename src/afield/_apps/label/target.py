@@ -1,4 +1,4 @@
-"""Labelling the target: images that teach the model, in turn with images that measure it."""
+"""Labelling one site: images that teach the model, in turn with images that measure it."""
 
 import itertools
 import os
@@ -7,73 +7,83 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
-from afield._apps.label.label_file import LabelFile
 from afield._apps.label.learner import Learner
 from afield._apps.label.queue import Offer, Outcome, Queue
+from afield._apps.label.target_labels import TargetLabels
 from afield._console import command
 from afield._evaluation.review import ReviewConfig
 from afield._pipeline.adapt import write_adapted
-from afield._pipeline.site import Given, with_current_labels
-from afield._store.dataset import Item
-from afield._store.run_folder import LABELS
-from afield._tasks.base import Site
-from afield._tasks.classification.refitting import adapter_at
+from afield._pipeline.site import Given, open_sites
+from afield._tasks.classification.adapter import ClassifierAdapter
+from afield._tasks.classification.refitting import refitted
+from afield._tasks.classification.report.guarantee import wish_text
+from afield._tasks.sites import Deployment
 
-_SOON = 100  # images that the random draw may still ask for, and a third of the target at most
+_SOON = 100  # images that the random draw may still ask for, and a third of the site at most
+_ENOUGH_TO_TEACH = 50  # after which a guarantee that is still wanted gets every label
 
 
 class TargetQueue(Queue):
-    def __init__(self, run: Path, site: Site) -> None:
-        self._run, self._site, self._adapter = run, site, adapter_at(site)
-        images = self._adapter.images
-        # The file may also label images that are not in the target.
-        known = [*site.labelled.values(), *images]
-        super().__init__(images, LabelFile(run / LABELS, known, site.model.card.labels))
-        self.learner = Learner(self._adapter, self._labelled())
+    file: TargetLabels
+
+    def __init__(self, run: Path, deployment: Deployment) -> None:
+        self._run, self._deployment, self._site = run, deployment, deployment.sites[-1]
+        adapter = ClassifierAdapter(deployment, self._site, refitted)
+        classes, store = deployment.model.card.labels, deployment.store
+        super().__init__(adapter.images, TargetLabels(run, store, self._site, classes))
+        self.learner = Learner(adapter, store)
         self.adapted: Path | None = None
         self._adapted_from: dict[str, str | None] = {}
 
-    def _labelled(self) -> dict[str, Item]:
-        return {d: self.file.images[d]._replace(label=own) for d, own in self.labels.items()}
-
     def progress(self) -> dict[str, Any]:
+        learner = self.learner
+        worst = learner.measured[-1].get("worst") if learner.measured else None
         return {
-            "learning": self.learner.busy,
-            "problem": self.learner.problem,
-            "measured": self.learner.measured,
+            "learning": learner.busy,
+            "problem": learner.problem,
+            "measured": learner.measured,
             "skipped": sum(self.file.kind_of(digest) == "random" for digest in self.skipped),
-            "worst": None,
-            "guarantee": [],
+            "worst": worst and worst | {"class": worst["name"]},
+            "guarantee": [
+                own.model_dump() | {"wish": wish_text(own.recall_of, own.share)}
+                for own in learner.wishes
+            ],
         }
 
     def lease(self, tab: str) -> list[Offer]:
         lease = super().lease(tab)
-        self.learner.notice(self._labelled(), at_once=not lease)
+        self.learner.notice(self.file.store, at_once=not lease)
         return lease
 
     def _pick(self, taken: Set[str]) -> Offer | None:
-        # Labels measure only while they fill the random order from its start.
-        random = 0
-        for first in self.images:
-            if first in taken:
-                random += 1
-            elif first not in self.skipped:
-                break
-        else:
-            return None
-        if random >= len(taken) - random:
-            for digest in self.learner.order:
-                if digest not in taken and digest not in self.skipped:
-                    return Offer(digest, "chosen")
-        return Offer(first, "random")
+        gone = {*taken, *self.skipped}
+        random, drawn = self._next_drawn(gone)
+        teaching = len(taken) - len(taken & {*self.file.draw[:drawn]})
+        is_wanted = teaching >= _ENOUGH_TO_TEACH and any(o.more for o in self.learner.wishes)
+        chosen = [d for d in self.learner.order if d not in gone and d in self.images]
+        if random and (not chosen or is_wanted or 2 * teaching > len(taken)):
+            return Offer(random, "random")
+        rest = itertools.chain(chosen, (digest for digest in self.images if digest not in gone))
+        return next((Offer(digest, "chosen") for digest in rest), None)
+
+    def _next_drawn(self, gone: Set[str]) -> tuple[str | None, int]:
+        """Also returns its place. The draw ends at an image that was confirmed in the grid."""
+        if all(digest in gone or digest not in self.images for digest in self.file.draw):
+            self.file.draw_more(self.learner.strata)
+        for place, digest in enumerate(self.file.draw):
+            if self.file.kind_of(digest) == "grid":
+                return None, place
+            if digest not in gone and digest in self.images:
+                return digest, place
+        return None, len(self.file.draw)
 
     def _grid_candidates(self, taken: Set[str]) -> dict[str, list[str]]:
         """From the far end of the random order, since the grid shows the model's guess."""
-        order, gone, guesses = list(self.images), {*taken, *self.skipped}, self.learner.suggestions
+        order, gone = self.file.store.order(self._site).digests, {*taken, *self.skipped}
         reached = next((n for n, digest in enumerate(order) if digest not in gone), len(order))
-        candidates = defaultdict(list)
+        candidates, guesses = defaultdict(list), self.learner.suggestions
         for digest in reversed(order[reached + min(_SOON, len(order) // 3) :]):
-            if digest not in gone and digest in guesses:
+            if digest not in gone and digest in guesses and digest in self.images:
                 candidates[guesses[digest]].append(digest)
         return dict(candidates)
 
@@ -87,13 +97,12 @@ class TargetQueue(Queue):
         return Outcome(str(out), command("predict", out, "IMAGES"))
 
     def _adapt(self) -> Path:
-        site = with_current_labels(self._run, self._site)
-        labels = {digest: image.label for digest, image in site.labelled.items()}
+        labels = {digest: own.label for digest, own in self.file.store.labels.items()}
         if not (self.adapted and self.adapted.is_dir() and labels == self._adapted_from):
-            out = _free_folder_beside(self._run)
-            write_adapted(out, self._run, Given(), site, self._adapter, ReviewConfig())
-            self.adapted = out
-            self._adapted_from = labels
+            out, given = _free_folder_beside(self._run), Given(site=self._site)
+            now = open_sites(self._run, *self._deployment[:2], given)
+            write_adapted(out, self._run, given, now, ReviewConfig())
+            self.adapted, self._adapted_from = out, labels
         return self.adapted
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
@@ -14,7 +14,7 @@ from afield._apps.serve.batcher import Batcher
 from afield._apps.serve.intake import MOST_BYTES, MOST_SECONDS, Intake
 from afield._apps.web.guard import Check, from_this_machine, is_token, refusal
 from afield._apps.web.server import new_app
-from afield._errors import RunError
+from afield._errors import RunError, UserError
 from afield._images.decode import Pixels, Unreadable, decode
 from afield._images.parallel import cores
 from afield._predict.model import Model
@@ -48,7 +48,7 @@ _BODY = {
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"description": cause, "model": Refusal}
     for status, cause in {
-        400: "The body is not an image that can be read.",
+        400: "The body is not an image that can be read, or the model has no such site.",
         401: "The server has a token, and the request lacks it.",
         408: f"The body took over {MOST_SECONDS} s to arrive.",
         413: f"The body is over {MOST_BYTES >> 20} MB.",
@@ -64,6 +64,7 @@ def service(model: Model, token: str | None, on_loopback: bool) -> FastAPI:
     )
     app = new_app("afield serve", checks, schema="/openapi.json")
     intake, batcher = Intake(), Batcher(model._of_pixels)
+    batcher_at = cache(lambda site: Batcher(model._at(site)._of_pixels) if site else batcher)
     decoded = partial(decode, how=model._predictor.decoding)
     decoders = ThreadPoolExecutor(min(cores(), _MOST_DECODERS))
     batcher.submit(decoded(Image.new("RGB", (1, 1)))).result()  # the first pass is slow
@@ -82,10 +83,14 @@ def service(model: Model, token: str | None, on_loopback: bool) -> FastAPI:
         openapi_extra={"requestBody": _BODY},
         dependencies=[Depends(HTTPBearer())] if token else [],  # for the schema
     )
-    async def predict(request: Request) -> Answer:
-        """Label the one image file that is the body."""
+    async def predict(request: Request, site: str | None = None) -> Answer:
+        """Label the one image file that is the body, by the head of `site` if that is given."""
+        try:
+            own = batcher_at(site)
+        except UserError as error:
+            raise HTTPException(400, str(error)) from None
         async with intake.body_of(request) as body:
-            found = await asyncio.wrap_future(batcher.submit(await pixels_of(body)))
+            found = await asyncio.wrap_future(own.submit(await pixels_of(body)))
         return Answer.model_validate(found, from_attributes=True)
 
     @app.get("/health")

@@ -1,142 +1,252 @@
-"""A classifier at its target: its estimate there, what labels teach it, and its thresholds."""
+"""A classifier at one site: the head that it starts from, and what the site's labels make of it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from afield._arrays import Array
-from afield._console import log
-from afield._encoders.features import Features
-from afield._evaluation.calibration import fit_temperature, with_confidence_cap
+from afield._evaluation.calibration import with_confidence_cap
+from afield._evaluation.density import fit_density
+from afield._evaluation.drift import LEVEL, drift
 from afield._evaluation.estimate import Estimate, despite_labels, estimate_accuracy
-from afield._evaluation.review import ReviewConfig
-from afield._evaluation.thresholds import Basis, fit_review
-from afield._heads.gaussians import moved_back
+from afield._evaluation.plain import fit_plain
+from afield._heads.base import MOST_TARGET_ROWS
+from afield._heads.gaussians import moved_back, pooled
 from afield._labels.active_learner import ActiveLearner
-from afield._labels.draws import random_among
+from afield._labels.samples import groups_in
+from afield._labels.store import LabelStore
 from afield._report.wording import counting
-from afield._store.card import Tally
-from afield._store.dataset import Dataset, Item, sample_of
-from afield._store.model import FittedModel
-from afield._store.state import short_checksum
-from afield._tasks.classification.outcome import SAMPLE_ROWS, ClassifierOutcome, density_of
-from afield._tasks.classification.update import OutOfFold, Update
+from afield._store.card import SiteCard
+from afield._store.dataset import Item
+from afield._store.model import FittedModel, SiteHead
+from afield._store.state import Density, SiteState, checksum_of_labels, short_checksum
+from afield._tasks.classification.head_changes import before_labels, widened
+from afield._tasks.classification.update import Update
+from afield._tasks.sites import SAMPLE_ROWS, Deployment
+
+_MOST_DENSITIES = 4  # of one site
+_MOST_GONE = 0.1  # of its labelled images, without which it can still learn the rest anew
 
 
-def at_target(model: FittedModel, rows: Array) -> tuple[FittedModel, Estimate | None]:
+class Start(NamedTuple):
+    """A head for a new site, and what was done to get it."""
+
+    model: FittedModel
+    notes: list[str]
+    priors: dict[str, float] | None = None
+
+
+class Learnt(NamedTuple):
+    model: FittedModel
+    update: Update  # with all the labels
+    logits: Array  # of the update's rows, by heads that had not learnt them
+    is_new_head: bool
+    notes: list[str]
+
+
+def density_of(model: FittedModel, rows: Array, held: Array | None = None) -> Density | None:
+    return fit_density(rows, _proportions(model, rows), held)
+
+
+def at_target(model: FittedModel, rows: Array) -> tuple[FittedModel, Estimate]:
     """What a model learns from a random sample of its target, with no label."""
-    if not len(rows):
-        return model, None
     logits = model.logits(rows)
     estimate = estimate_accuracy(model.card, model.state.statistics, rows, logits)
-    model = model._replace(card=with_confidence_cap(model.card, logits, estimate["accuracy"]))
-    return model._replace(state=model.state._replace(target=density_of(model, rows))), estimate
+    return model._replace(
+        card=with_confidence_cap(model.card, logits, estimate["accuracy"])
+    ), estimate
 
 
 class ClassifierAdapter:
     def __init__(
-        self,
-        model: FittedModel,
-        features: Features,
-        dataset: Dataset,
-        head: dict[str, Any] | None,
-        validation: Basis | None = None,
+        self, deployment: Deployment, site: str, start: Callable[[FittedModel, Array], Start]
     ) -> None:
-        """`head` says how that was fitted. `validation` sets thresholds if there is no target."""
-        self._features, self._dataset = features, dataset
-        self._head, self._validation = head, validation
-        self.images = sample_of(dataset.target, len(dataset.target))  # in the random order
-        self._sample = model.neck.rows(features.of(self.images[:SAMPLE_ROWS]))
-        self.model, self._estimate = at_target(model, self._sample)
+        model, store = deployment.model, deployment.store
+        self._features, self.site = deployment.features, site
+        self._arrivals = [own for own in deployment.arrivals if own.site == site]
+        self.images = self._readable(store.population(site))  # in a random order
+        self._sampled = (self.images or self._readable(_items(store, site)))[:MOST_TARGET_ROWS]
+        rows = self._rows_of(model, self._sampled)
+        self._sampled, self._sample = self._sampled[:SAMPLE_ROWS], rows[:SAMPLE_ROWS]
         self._items: list[Item] = []
+        self.has_shifted = any(own.has_shifted for own in self._arrivals)
+        self.notes, self.priors = self._on_the_arrivals(model), None
+        self.on_the_start = [f"The head for {site} starts as it was saved."]
 
-    def random_among(self, labelled: Mapping[str, Item]) -> list[str]:
-        """Less any that the model had learnt before, and cannot forget."""
-        order = [item.digest for item in self.images]
-        return random_among([d for d in order if not self.model.state.has_learnt(d)], labelled)
-
-    def learn(self, labelled: Mapping[str, Item]) -> Update:
-        """`labelled` are all that there are, by checksum."""
-        sample, ours = self.images[:SAMPLE_ROWS], {item.digest: item for item in self.images}
-        digests = sorted(labelled.keys() - {item.digest for item in sample})
-        beyond = [ours.get(digest, labelled[digest]) for digest in digests]
-        if (items := sample + beyond) != self._items:
-            self._rows = np.vstack([self._sample, self.model.neck.rows(self._features.of(beyond))])
-            self._items, self._learner = items, ActiveLearner(self._rows)
-        labels = {digest: str(item.label) for digest, item in labelled.items()}
-        return Update(self.model, self._learner, items, self._rows, labels)
-
-    def conclude(self, labelled: Mapping[str, Item], review: ReviewConfig) -> ClassifierOutcome:
-        update = self.learn(labelled) if self.images else None
-        held = update.out_of_fold(self.random_among(labelled)) if update else None
-        model, head = self.model, self._head
-        if update and head and labelled:
-            model = self._after_labels(update, labelled, held)
-            head = head | {"notes": [*head["notes"], *_on_the_labels(len(labelled), held)]}
-        for note in head["notes"] if head else ():
-            log.info(note)
-        model, review_notes = self._with_thresholds(model, review, held)
-        estimate, has_learnt = self._estimate, model.state.has_learnt
-        # No score is ever taken on a label that the model learnt from.
-        target = [
-            i._replace(label=None) if has_learnt(i.digest) else i for i in self._dataset.target
-        ]
-        return ClassifierOutcome(
-            model=model,
-            dataset=self._dataset._replace(classes=model.card.classes, target=target),
-            features=self._features,
-            head=head,
-            estimate=despite_labels(estimate) if estimate and model.state.has_labels else estimate,
-            review_notes=review_notes,
-            labelled=labelled,
-            update=update,
-            out_of_fold=held,
-        )
-
-    def _after_labels(
-        self, update: Update, labelled: Mapping[str, Item], held: OutOfFold | None
-    ) -> FittedModel:
-        before, model = update.before, update.after()
-        sources, (rows, labels) = model.state.statistics, update.labelled_rows()
-        # A threshold for `unknown` is no part of a head, so there the head alone is no fresh start.
-        can_restart = self.model.card.unknown.kind != "threshold"
-        state = model.state._replace(
-            label_statistics=moved_back(sources, rows, labels) if sources and len(rows) else None,
-            before_labels=(*before.head, np.array(before.card.temperature))
-            if can_restart
-            else None,
-            labelled=frozenset(map(short_checksum, labelled)),
-            target=density_of(model, self._sample),
-        )
-        if held:
-            accuracy = float((held.logits.argmax(1) == held.truths).mean())
-            model = model.updated(
-                temperature=fit_temperature(held.logits, held.truths),
-                measured=Tally(images=len(held.items), accuracy=accuracy),
+        densities, known = self._densities(model), model.sites.get(site, SiteState())
+        plain = known.plain
+        if not plain or (self._arrivals and len(rows) >= _images_of(known)):
+            plain = fit_plain(model.neck.rows(self._features.plain), rows)
+        self.estimate: Estimate | None
+        if self._needs_a_head(model, len(rows)):
+            wishes = model.card.review.model_copy(update={"guarantee": None})
+            fresh, self.on_the_start, self.priors = start(model, rows)
+            card = {name: getattr(fresh.card, name) for name in ("unknown", "temperature")}
+            own = SiteHead(
+                SiteCard(site=site, review=wishes, **card), fresh.head, SiteState(densities, plain)
             )
-        return model._replace(state=state)
-
-    def _with_thresholds(
-        self, model: FittedModel, wanted: ReviewConfig, held: OutOfFold | None
-    ) -> tuple[FittedModel, list[str]]:
-        """What was asked of an earlier model still holds, unless it is asked anew."""
-        earlier, wanted = model.card.review, wanted.for_classes(model.card.classes)
-        wanted = ReviewConfig(
-            max_error=wanted.max_error or earlier.max_error, recall=earlier.recall | wanted.recall
-        )
-        if held:
-            basis = Basis(held.logits, held.truths, is_random_target=True)
-        elif self._validation and not self.images:
-            basis = self._validation
+            self.model, self.estimate = at_target(
+                model.updated(validation=fresh.card.validation).with_site(own), self._sample
+            )
+            self.is_new_head = True
         else:
-            basis = Basis(model.logits(self._sample), None)
-        rule, notes = fit_review(model.card, wanted, basis)
-        return model.updated(review=rule), notes
+            self.model = model.at(site)._replace(
+                site=model.sites[site]._replace(densities=densities, plain=plain)
+            )
+            unlabelled = before_labels(self.model)
+            self.estimate = at_target(unlabelled, self._sample)[1] if len(rows) else None
+            self.is_new_head = False
+
+    def learn(self, store: LabelStore) -> Learnt:
+        """The new head replaces the old unless it is worse, on labels that neither has learnt."""
+        given = store.teaching(self.site)
+        labels = {i.digest: str(i.label) for i in self._readable(_items(store, self.site))}
+        new_classes = sorted(set(labels.values()) - set(self.model.card.labels))
+        old = self._ready_to_learn(widened(self.model, new_classes), store, set(labels))
+        assert old.site
+        learnt = {d: label for d, label in labels.items() if short_checksum(d) in old.site.labelled}
+        update = self._update(before_labels(old), store, labels)
+        fresh = np.array(
+            [update.items[row].digest not in learnt for row in update.labels.rows], bool
+        )
+        earlier = old.learnt_among(labels) - learnt.keys()
+        is_unchanged = checksum_of_labels(learnt) == old.site.labels_checksum and not new_classes
+
+        notes = [_on_the_gone(len(given) - len(labels))] * (len(given) > len(labels))
+        if is_unchanged and not fresh.any():
+            return Learnt(old, update, update.out_of_fold, False, notes)
+        if is_unchanged:
+            rows, truths = update.labels.only(fresh)
+            theirs = old.card.decide(old.logits(update.rows[rows]))[0] == truths
+            ours = update.out_of_fold[rows].argmax(1) == truths
+            is_fair = np.array([update.items[row].digest not in earlier for row in rows])
+            if is_worse(ours[is_fair], theirs[is_fair]):
+                logits = update.only(learnt).out_of_fold
+                notes.append(_on_keeping(ours[is_fair], theirs[is_fair]))
+                return Learnt(old, update, logits, False, notes)
+        return Learnt(self._taught(update, labels), update, update.out_of_fold, True, notes)
+
+    def estimate_for(self, model: FittedModel) -> Estimate | None:
+        has_labels = model.site and model.site.learnt
+        return despite_labels(self.estimate) if self.estimate and has_labels else self.estimate
+
+    def with_proportions(self, model: FittedModel) -> FittedModel:
+        """Those that `watch` will expect of a batch from this site."""
+        if not model.site or not model.site.densities or not len(self._sample):
+            return model
+        newest, *others = model.site.densities
+        densities = [newest._replace(answers=_proportions(model, self._sample)), *others]
+        return model._replace(site=model.site._replace(densities=densities))
+
+    def _needs_a_head(self, model: FittedModel, images: int) -> bool:
+        """A site with no labels is fitted again if it has gained images, and most are at hand."""
+        if (known := model.sites.get(self.site)) is None:
+            return True
+        return bool(self._arrivals) and not known.learnt and images >= _images_of(known)
+
+    def _densities(self, model: FittedModel) -> list[Density]:
+        known = model.sites.get(self.site, SiteState())
+        densities = list(known.densities)
+        if len(densities) < 2 and not self.has_shifted and len(self._sample) >= _images_of(known):
+            is_wanted = self._arrivals or not densities
+            own = fit_density(self._sample, np.empty(0)) if is_wanted else None
+            return [own] if own else densities
+        for arrival in (own for own in self._arrivals if own.has_shifted or not densities):
+            rows = self._rows_of(model, arrival.items[:SAMPLE_ROWS])
+            densities[:0] = filter(None, [fit_density(rows, np.empty(0))])
+        return densities[: _MOST_DENSITIES - 1] + densities[_MOST_DENSITIES - 1 :][-1:]
+
+    def _on_the_arrivals(self, model: FittedModel) -> list[str]:
+        notes = []
+        for index, (batch, site, items, has_shifted) in enumerate(self._arrivals):
+            if site in model.sites or index:
+                how = "have shifted a little from" if has_shifted else "are like"
+                notes.append(f"The images of {batch} {how} those of {site}, and join that site.")
+            elif model.sites:
+                rows = self._rows_of(model, items[:SAMPLE_ROWS])
+                distance = min(drift(own, rows, LEVEL).distance for own in model.densities)
+                notes.append(f"{site} is a new site, at a distance of {distance:.2f}.")
+        return notes
+
+    def _ready_to_learn(
+        self, model: FittedModel, store: LabelStore, labels: set[str]
+    ) -> FittedModel:
+        """Labels that are not at hand cannot be learnt anew, so the head keeps them for good."""
+        site, state = model.site or SiteState(), model.state
+        gone = site.labelled - {*map(short_checksum, labels | store.withdrawn)}
+        are_on_record = gone <= {*map(short_checksum, store.labels)}
+        can_restart = are_on_record and len(gone) <= _MOST_GONE * len(site.labelled)
+        if not site.labelled or (site.before_labels and can_restart):
+            return model
+        every = [own for own in (state.statistics, site.statistics) if own]
+        return model._replace(
+            state=state._replace(statistics=reduce(pooled, every) if state.statistics else None),
+            site=SiteState(site.densities, site.plain, labelled_earlier=site.learnt),
+        ).updated(unknown_before_labels=None)
+
+    def _update(self, start: FittedModel, store: LabelStore, labels: dict[str, str]) -> Update:
+        sampled = {item.digest for item in self._sampled}
+        asked = (store.images[digest] for digest in store.skipped(self.site))
+        beyond = {i.digest: i._replace(label=None) for i in (*_items(store, self.site), *asked)}
+        more = self._readable([beyond[digest] for digest in sorted(beyond.keys() - sampled)])
+        if (items := self._sampled + more) != self._items:
+            self._rows = np.vstack([self._sample, self._rows_of(start, more)])
+            self._items, self._learner = items, ActiveLearner(self._rows)
+        return Update(start, self._learner, items, self._rows, labels, groups_in(store))
+
+    def _taught(self, update: Update, labels: dict[str, str]) -> FittedModel:
+        start, model = update.start, update.after()
+        if not labels or not start.site:
+            return start
+        sources, (rows, classes) = model.state.statistics, update.labelled_rows()
+        site = start.site._replace(
+            statistics=moved_back(sources, rows, classes) if sources and len(rows) else None,
+            before_labels=(*start.head, np.array(start.card.temperature)),
+            labelled=frozenset(map(short_checksum, labels)),
+            labels_checksum=checksum_of_labels(labels),
+        )
+        was_a_threshold = start.card.unknown if start.card.unknown.kind == "threshold" else None
+        return model._replace(site=site).updated(unknown_before_labels=was_a_threshold)
+
+    def _rows_of(self, model: FittedModel, items: list[Item]) -> Array:
+        return model.neck.rows(self._features.of(items))
+
+    def _readable(self, items: list[Item]) -> list[Item]:
+        """An image that has gone still is, if its features are in the cache."""
+        gone = self._features.preload({item.digest: item.path for item in items})
+        return [item for item in items if item.digest not in gone]
 
 
-def _on_the_labels(count: int, held: OutOfFold | None) -> list[str]:
-    calibration = (
-        [f"Its confidence is calibrated on the {len(held.items):,} random ones."] if held else []
+def is_worse(ours: Array, theirs: Array) -> bool:
+    """By more than the deviation that chance gives the count. Both say which images are right."""
+    lost, won = int((theirs & ~ours).sum()), int((ours & ~theirs).sum())
+    return bool(lost - won > (lost + won) ** 0.5)
+
+
+def _items(store: LabelStore, site: str) -> list[Item]:
+    labels = sorted(store.teaching(site).items())
+    return [Item(own.path, digest, own.label, site, own.group) for digest, own in labels]
+
+
+def _images_of(site: SiteState) -> int:
+    """How many its densities were fitted to, at the least."""
+    return sum(2 * int(own.moments[0]) for own in site.densities)
+
+
+def _proportions(model: FittedModel, rows: Array) -> Array:
+    counts = np.bincount(model.card.decide(model.logits(rows))[0], minlength=len(model.card.labels))
+    return counts / max(len(rows), 1)
+
+
+def _on_the_gone(count: int) -> str:
+    return f"The images of {counting(count, 'label')} cannot be read, so those are not learnt now."
+
+
+def _on_keeping(ours: Array, theirs: Array) -> str:
+    return (
+        f"The old head stays: of {counting(len(ours), 'new label')} it gets {theirs.sum():,} right,"
+        f" and one that learns from them gets {ours.sum():,}, by cross-validation. The labels are"
+        " kept for the next round."
     )
-    return [f"It then learnt from {counting(count, 'label')}.", *calibration]

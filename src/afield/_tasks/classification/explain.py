@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from afield._arrays import Array, top_k, unit_rows
-from afield._encoders.base import Encoder
 from afield._encoders.features import Features
 from afield._evaluation.suspects import find_suspects
 from afield._files import write_atomically
@@ -42,7 +41,7 @@ def explain(
             role: (own.rows, checked[trained][top_k(own.features @ unit.T, count)])
             for role, own in outputs.items()
         }
-        heat = heat_of_cases(model, features.encoder, data, outputs)
+        heat = heat_of_cases(model, features, data, outputs)
         explanations = Explanations(nearest, heat, suspects, len(checked))
         write_explanations(folder / run_folder.EXPLANATIONS, explanations)
         if sources:
@@ -52,19 +51,20 @@ def explain(
 
 
 def heat_of_cases(
-    model: FittedModel, encoder: Encoder, data: Dataset, outputs: dict[str, Outputs]
+    model: FittedModel, features: Features, data: Dataset, outputs: dict[str, Outputs]
 ) -> dict[str, tuple[Array, Array]]:
     """For one role, some rows and their maps. An image that can no longer be read gets none."""
     if not (cases := choose_cases(model.card, data, outputs)):
         return {}
     items = [getattr(data, cases.role)[row] for row in cases.rows]
     decoded = decode_each([(item.digest, item.path) for item in items], model.card.preprocessing)
-    pairs = zip(cases.rows, decoded, strict=True)
-    if not (pixels := {row: own for row, own in pairs if not isinstance(own, Unreadable)}):
+    found = zip(cases.rows, decoded, strict=True)
+    if not (pixels := {row: own for row, own in found if not isinstance(own, Unreadable)}):
         return {}
-    return {
-        cases.role: (np.array([*pixels]), encoder.heat_maps(model, np.stack([*pixels.values()])))
-    }
+    rows = model.neck.rows(features.of([getattr(data, cases.role)[row] for row in pixels]))
+    pairs = zip(model.routes(rows), pixels.values(), strict=True)
+    maps = [features.encoder.heat_maps(model.in_use[head], own[None]) for head, own in pairs]
+    return {cases.role: (np.array([*pixels]), np.concatenate(maps))}
 
 
 def _write_suspects(path: Path, found: Suspects, sources: list[Item], classes: list[str]) -> None:

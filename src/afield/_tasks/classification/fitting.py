@@ -1,35 +1,67 @@
 """From a classifier's final weights to its calibration and what it keeps of its sources."""
 
+import copy
+
 import numpy as np
 
 from afield._arrays import Array
+from afield._console import log
 from afield._evaluation.calibration import fit_temperature, fit_threshold
-from afield._evaluation.thresholds import Basis
+from afield._evaluation.plain import fit_plain
+from afield._evaluation.routing import with_router
+from afield._evaluation.thresholds import fit_review
 from afield._heads.gaussians import class_statistics
+from afield._labels.store import LabelStore
 from afield._settings import OpenSetConfig
-from afield._store.card import Tally, UnknownRule
+from afield._store.card import SOURCES, Tally, UnknownRule
 from afield._store.dataset import Item, label_indices, sample_by_class, sample_of
 from afield._store.model import FittedModel
 from afield._store.state import AdaptationState
 from afield._tasks.base import Fitted
-from afield._tasks.classification.adapter import ClassifierAdapter
-from afield._tasks.classification.outcome import SAMPLE_ROWS, ClassifierOutcome, density_of
+from afield._tasks.classification.adapter import Start, density_of
+from afield._tasks.classification.outcome import ClassifierOutcome, at_each_site
+from afield._tasks.sites import SAMPLE_ROWS, Deployment, at_their_sites
 
 _MOST_SOURCE_DENSITIES = 8
 
 
 def conclude(fitted: Fitted) -> ClassifierOutcome:
     """From here on, `train` is `adapt` with no labels."""
-    model, features, dataset, head = fitted[:4]
-    held = np.concatenate(
-        [model.logits(model.neck.rows(own)) for own in features.in_batches(dataset.validation)]
-    )
+    plain, features, dataset, head = fitted[:4]
     truths = label_indices(dataset.validation, dataset.classes)
-    model = calibrated(model, held, truths, fitted.open_set)
-    model = model._replace(state=_state(fitted, model))
-    about = {"notes": head.notes_, "target_shares": head.target_priors_} if head else None
-    adapter = ClassifierAdapter(model, features, dataset, about, Basis(held, truths))
-    return adapter.conclude({}, fitted.review)
+
+    def validated(model: FittedModel) -> tuple[FittedModel, Array]:
+        parts = features.in_batches(dataset.validation)
+        logits = np.concatenate([model.logits(model.neck.rows(own)) for own in parts])
+        return calibrated(model, logits, truths, fitted.open_set), logits
+
+    def start(model: FittedModel, rows: Array) -> Start:
+        if not head:
+            return Start(source, [])
+        own = copy.copy(head)
+        own.notes_ = list(head.notes_)
+        linear = own.adapt(rows).linear_  # of the target, only the images' content has a say
+        return Start(validated(plain._replace(head=linear))[0], own.notes_, own.target_priors_)
+
+    source, held = validated(plain)
+    rule, wishes = fit_review(
+        source.card, fitted.review.for_classes(dataset.classes), held, None, truths
+    )
+    source = source._replace(state=_state(fitted, source)).updated(review=rule)
+    dataset, arrivals = at_their_sites(source, features, dataset)
+    deployment = Deployment(source, features, LabelStore(dataset), dataset.sites, arrivals)
+    if not dataset.sites:
+        about = {"notes": head.notes_, "target_shares": None} if head else None
+        for note in head.notes_ if head else ():
+            log.info(note)
+        return ClassifierOutcome(source, deployment, {}, about, wishes)
+    outcome = at_each_site(deployment, start, fitted.review)
+    adapts = head and (head.needs.target_if_given or head.needs.target_afterwards)
+    if adapts and source.card.unknown.kind != "none":
+        # Only a target shows what is unknown, so the sources get no head of their own.
+        others = tuple(own for own in outcome.model.others if own.card.site != SOURCES)
+        outcome.model = with_router(outcome.model._replace(others=others))
+    return outcome
 
 
 def calibrated(
@@ -63,7 +95,9 @@ def _state(fitted: Fitted, model: FittedModel) -> AdaptationState:
         statistics=class_statistics(*learnt_from, len(dataset.classes)) if seen else None,
         hyperparameters=head.hyperparameters_ if head else {},
         sources=[density for density in densities if density],
-        fits_target=bool(head and head.is_adapted_),
+        plain=fit_plain(model.neck.rows(features.plain), np.vstack([rows, held_rows]))
+        if seen
+        else None,
     )
 
 

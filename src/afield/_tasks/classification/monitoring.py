@@ -1,77 +1,97 @@
 """What one batch's features say."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from afield._arrays import Array
+from afield._errors import UserError
 from afield._evaluation.drift import FALSE_ALARMS, LEVEL, drift
 from afield._evaluation.estimate import despite_labels, estimate_accuracy, verdict_on
 from afield._evaluation.review import familiarity
-from afield._evaluation.scores import CROSS_VALIDATED, wilson_interval
-from afield._store.card import Card
+from afield._store.card import SOURCES, Card
 from afield._store.model import FittedModel
+from afield._store.state import Domain
 from afield._tasks.base import Batch
+from afield._tasks.classification.decisions import decide
 
 _LEAST_FAMILIAR, _FEWEST_IMAGES = 8, 20
 # A few outliers hardly move a batch's mean, so their share has a test of its own.
 _USUAL_OUTLIERS, _OUTLIERS_LEVEL = 0.05, 0.01
 
 
-def judge_batches(model: FittedModel, batches: Iterable[Batch]) -> dict[str, Any]:
-    state = model.state
+def judge_batches(
+    model: FittedModel, batches: Iterable[Batch], site: str | None, metrics: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Against all that the model knows, or else against one `site`."""
+    known = {name: own for name, own in model.domains.items() if site in (None, name)}
+    if not known:
+        raise UserError(f"The model has seen too few images of {site} to compare a batch with.")
+    names = [SOURCES if name == SOURCES else "target" for name in known]
     return {
         "false_alarm_rate": FALSE_ALARMS,
-        "reference": " and ".join(
-            ["target"] * bool(state.target) + ["sources"] * bool(state.sources)
-        ),
-        "expected": _by_label(model.card, state.densities[0].answers),
+        "reference": f"site {site}" if site else " and ".join(dict.fromkeys(names)),
+        "expected": _by_label(model.card, next(iter(known.values())).densities[0].answers),
         "batches": [
-            {"path": name, **judge_batch(model, paths, model.neck.rows(features), images)}
-            for name, paths, features, images in batches
+            {"path": own.name, **judge_batch(model, known, own, metrics)} for own in batches
         ],
     }
 
 
-def judge_batch(model: FittedModel, paths: list[str], rows: Array, images: int) -> dict[str, Any]:
-    card, state, logits = model.card, model.state, model.logits(rows)
-    distinct = np.unique(rows, axis=0)  # a copy is no more evidence than its original
-    drifts = [drift(density, distinct, LEVEL) for density in state.densities]
-    nearest = min(drifts, key=lambda found: found.distance)
-    outliers = int((familiarity(state.densities, distinct) < 1).sum())
+def judge_batch(
+    model: FittedModel, known: Mapping[str, Domain], batch: Batch, metrics: Mapping[str, Any]
+) -> dict[str, Any]:
+    rows, labels = model.neck.rows(batch.features), model.card.labels
+    distinct = np.unique(rows[batch.distinct], axis=0)  # a copy is no more evidence
+    head = model.in_use[np.bincount(model.routes(distinct)).argmax()]
+    densities = [density for own in known.values() for density in own.densities]
+    nearest = min((drift(own, distinct, LEVEL) for own in densities), key=lambda d: d.distance)
+    outliers = int((familiarity(known.values(), distinct) < 1).sum())
     are_many = special.bdtrc(outliers - 1, len(distinct), _USUAL_OUTLIERS) < _OUTLIERS_LEVEL
-    known, predictions = familiarity(state.densities, rows), card.decide(logits)[0]
-    counts, notes = np.bincount(predictions, minlength=len(card.labels)), []
+    familiar, predictions = familiarity(known.values(), rows), decide(model, rows).label
+    counts, notes = np.bincount(predictions, minlength=len(labels)), []
     if are_many and nearest.distance <= 1:
         notes.append("As a whole it is like the known images, but too many are unfamiliar.")
-    if len(distinct) < _FEWEST_IMAGES:
+    if are_few := len(distinct) < _FEWEST_IMAGES:
         notes.append(f"With under {_FEWEST_IMAGES} different images, a shift is hard to tell.")
 
-    estimate = estimate_accuracy(card, state.statistics, rows, logits)
-    if state.has_labels:
+    card, site = head.card, head.site
+    estimate = estimate_accuracy(card, model.state.statistics, distinct, head.logits(distinct))
+    if site and site.learnt:
         estimate = despite_labels(estimate)
-    if (measured := card.measured) and state.target and drifts[0].distance <= 1 and not are_many:
-        worth = CROSS_VALIDATED * measured.images
-        ends = wilson_interval(measured.accuracy * worth, worth)
-        estimate = {"accuracy": measured.accuracy, **ends, "doubts": [], "signals": {}}
-        notes.append(f"The figure is from {measured.images:,} labels of a target like this batch.")
+    measured = metrics.get(card.site, {}).get("measured") or (card.measured and dict(card.measured))
+    is_like_it = site and any(drift(d, distinct, LEVEL).distance <= 1 for d in site.densities[:1])
+    if measured and is_like_it and not (are_many or are_few):
+        figure = {key: measured[key] for key in ("accuracy", "low", "high")}
+        estimate = figure | {"doubts": [], "signals": {}}
+        notes.append(
+            f"The figure is measured on {measured['images']:,} labels of {card.site}, which this"
+            " batch is like."
+        )
     if 2 * outliers > len(distinct):
         doubt = "Most of the images are like none that the model knows."
         estimate |= {"low": 0.0, "doubts": [*estimate["doubts"], doubt]}
+    usual = known[card.site].densities if card.site in known else densities
     return {
-        "images": images,
+        "images": batch.images,
+        "site": card.site,
         "status": "shifted" if nearest.distance > 1 or are_many else "same",
         "estimate": estimate,
         "verdict": verdict_on(estimate),
         "p_value": nearest.p_value,
         "distance": nearest.distance,
         "answered": _by_label(card, counts / len(rows)),
-        "unfamiliar": float((known < 1).mean()),
+        "expected": _by_label(card, usual[0].answers),
+        "unfamiliar": float((familiar < 1).mean()),
         "least_familiar": [
-            {"path": paths[n], "label": card.labels[predictions[n]], "familiarity": float(known[n])}
-            for n in known.argsort()[:_LEAST_FAMILIAR]
+            {
+                "path": batch.paths[n],
+                "label": labels[predictions[n]],
+                "familiarity": float(familiar[n]),
+            }
+            for n in familiar.argsort()[:_LEAST_FAMILIAR]
         ],
         "notes": notes,
     }

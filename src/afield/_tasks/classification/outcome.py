@@ -1,6 +1,7 @@
 """Scoring a finished classifier, and writing the lists and arrays that follow from it."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,91 +9,167 @@ from typing import Any
 import numpy as np
 
 from afield._arrays import Array
-from afield._encoders.features import Features
-from afield._evaluation.density import fit_density
-from afield._evaluation.estimate import Estimate
-from afield._evaluation.review import REVIEWS, review_of
+from afield._console import log
+from afield._evaluation.review import UNFAMILIAR, ReviewConfig
+from afield._evaluation.routing import with_router
 from afield._evaluation.scores import scores_of
-from afield._evaluation.verdict import with_verdict
+from afield._evaluation.verdict import site_verdict, with_verdict
+from afield._files import write_atomically
+from afield._labels.samples import groups_in
 from afield._store import run_folder
-from afield._store.dataset import Dataset, Item, label_indices, sample_of, sample_rows
+from afield._store.dataset import Dataset, Item, label_indices, sample_rows
 from afield._store.label_files import write_labels
+from afield._store.metrics import Wish
 from afield._store.model import FittedModel
 from afield._store.outputs import ROLES, Outputs, write_outputs
-from afield._store.state import Density
+from afield._tasks.classification.adapter import ClassifierAdapter, Start
+from afield._tasks.classification.cases import with_labels
+from afield._tasks.classification.concluding import SiteOutcome, conclude_site
+from afield._tasks.classification.decisions import decide
 from afield._tasks.classification.explain import explain
-from afield._tasks.classification.update import OutOfFold, Update
+from afield._tasks.classification.measuring import Measured, measure, predicting
+from afield._tasks.classification.report.guarantee import sentences
+from afield._tasks.sites import SAMPLE_ROWS, Deployment
 
-SAMPLE_ROWS, ROWS_TO_LABEL = 2000, 100
-
-
-def density_of(model: FittedModel, rows: Array, held: Array | None = None) -> Density | None:
-    counts = np.bincount(model.card.decide(model.logits(rows))[0], minlength=len(model.card.labels))
-    return fit_density(rows, counts / max(len(rows), 1), held)
+ROWS_TO_LABEL, _MOST_SKIPPED = 100, 20
 
 
-@dataclass(kw_only=True)
+def at_each_site(
+    deployment: Deployment, start: Callable[[FittedModel, Array], Start], review: ReviewConfig
+) -> "ClassifierOutcome":
+    model, sites = deployment.model, {}
+    for site in deployment.sites:
+        adapter = ClassifierAdapter(deployment._replace(model=model), site, start)
+        sites[site] = own = conclude_site(adapter, deployment.store, review)
+        model = own.model
+        for note in own.news:
+            log.info(note)
+    head = own.head if own.head["notes"] else None
+    return ClassifierOutcome(with_router(model), deployment, sites, head, own.wishes)
+
+
+@dataclass
 class ClassifierOutcome:
     model: FittedModel
-    dataset: Dataset
-    features: Features
+    deployment: Deployment
+    sites: dict[str, SiteOutcome]  # those that were worked on, with the newest last
     head: dict[str, Any] | None
-    estimate: Estimate | None
-    review_notes: list[str]
-    labelled: Mapping[str, Item]
-    update: Update | None  # if there is a target
-    out_of_fold: OutOfFold | None
+    wishes: list[Wish]
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.deployment.store.dataset._replace(classes=self.model.card.classes)
 
     def score(self, folder: Path, about: dict[str, Any]) -> dict[str, Any]:
-        card, dataset, ranks = self.model.card, self.dataset, self.features.ranks
+        model, dataset, (_, features, store) = self.model, self.dataset, self.deployment[:3]
         outputs = {role: self._outputs(getattr(dataset, role)) for role in ROLES}
-        ranks.on_first(lambda: self._write_lists(folder))
-        ranks.on_first(lambda: write_outputs(folder / run_folder.OUTPUTS, outputs))
-        explain(folder, self.model, self.features, dataset, outputs)
+        features.ranks.on_first(lambda: self._write_lists(folder))
+        features.ranks.on_first(lambda: write_outputs(folder / run_folder.OUTPUTS, outputs))
+        explain(folder, model, features, *with_labels(model.card, dataset, outputs, store))
 
         metrics = about | ({"head": self.head} if self.head else {})
-        metrics["review"], held, how = {"notes": self.review_notes}, self.out_of_fold, ""
-        if "adapted" in about and self.update:
-            metrics["adapted"] = about["adapted"] | {
-                "labels": len(self.labelled),
-                "random_labels": len(held.items) if held else 0,
-                "new_classes": self.update.new_classes,
-            }
-        if dataset.target:
-            metrics["estimate"] = self.estimate
-            metrics["answered"] = self._proportions(outputs["target"].predicted)
-            metrics["review"] |= self._marked(outputs["target"].features)
+        metrics["review"] = {
+            "notes": sentences(self.wishes, model.card.site, bool(self.sites)),
+            "wishes": [own.model_dump() for own in self.wishes],
+        }
+        # No score is ever taken on a label that the model learnt from.
+        learnt, groups = model.learnt_among(i.digest for i in dataset.target), groups_in(store)
+        target = [
+            item._replace(label=None if d in learnt else item.label, group=groups.get(d))
+            for item, d in ((item, item.digest) for item in dataset.target)
+        ]
         for role in ROLES:
-            if any(item.label is not None for item in getattr(dataset, role)):
-                metrics[role] = scores_of(card, getattr(dataset, role), *outputs[role][:2])
-        if held and len(held.items) > metrics.get("target", {}).get("images", 0):
-            metrics["target"], how = held.scores(card), "cross-validation"
-        unlearnt = sum(not self.model.state.has_learnt(item.digest) for item in dataset.target)
-        return with_verdict(metrics, unlearnt, how)
+            items = target if role == "target" else getattr(dataset, role)
+            if any(item.label is not None for item in items):
+                metrics[role] = scores_of(model.card, items, *outputs[role][:2])
+        if not self.sites:
+            return with_verdict(metrics | {"sites": {}, "guarantee": None})
+
+        pairs = zip(*(own.tolist() for own in outputs["target"][:2]), strict=True)
+        known = dict(zip((item.digest for item in dataset.target), pairs, strict=True))
+        predict = predicting(model, features, known)
+        measured = {site: measure(model, store, [site], predict) for site in self.sites}
+        newest, found = self.sites[model.card.site], measured[model.card.site]
+        if (
+            found
+            and found.how != "all"
+            and found.scores["images"] > metrics.get("target", {}).get("images", 0)
+        ):
+            metrics["target"] = found.scores
+        metrics["answered"] = self._proportions(outputs["target"].predicted)
+        marks = decide(model, model.neck.rows(outputs["target"].features)).review
+        metrics["review"] |= {
+            "unsure": newest.unsure,
+            "unfamiliar": float((marks == UNFAMILIAR).mean()),
+            "trade_offs": newest.trade_offs,
+        }
+        if "adapted" in about:
+            metrics["adapted"] = about["adapted"] | {
+                "labels": len(store.teaching(model.card.site)),
+                "random_labels": newest.measured.scores["images"] if newest.measured else 0,
+                "new_classes": model.card.classes[len(self.deployment.model.card.classes) :],
+            }
+        return with_verdict(
+            metrics | {"sites": self._sites(measured), "guarantee": self._guarantee()}
+        )
+
+    def _sites(self, measured: dict[str, Measured | None]) -> dict[str, Any]:
+        found, store = {}, self.deployment.store
+        for card, _, state in (own for own in self.model.heads if own.state):
+            name, earlier = card.site, self.deployment.earlier.get(card.site, {})
+            saved = dict(card.measured, how="cross-validation") if card.measured else None
+            if name in self.sites:
+                own = measured[name]
+                estimate, figure = self.sites[name].estimate, own.figure() if own else saved
+            else:
+                estimate, figure = earlier.get("estimate"), earlier.get("measured") or saved
+            assert state
+            labelled = store.teaching(name)
+            unlearnt = labelled.keys() - self.model.learnt_among(labelled)
+            found[name] = site_verdict(estimate, figure, bool(state.learnt)) | {
+                "labels": len(state.learnt) + len(unlearnt),
+                "unlabelled": sum(item.digest not in labelled for item in store.population(name)),
+                "guarantee": card.review.guarantee and card.review.guarantee.model_dump(),
+            }
+        return found
+
+    def _guarantee(self) -> dict[str, Any] | None:
+        """Of the newest site that has one."""
+        cards = [own.card for own in reversed(self.model.heads)]
+        every = (
+            {"site": c.site, **c.review.guarantee.model_dump()} for c in cards if c.review.guarantee
+        )
+        return next(every, None)
 
     def _outputs(self, items: list[Item]) -> Outputs:
-        model, rows = self.model, sample_rows(items, SAMPLE_ROWS)
-        parts = (model.logits(model.neck.rows(own)) for own in self.features.in_batches(items))
-        predicted, confidence = map(
-            np.concatenate, zip(*map(model.card.decide, parts), strict=True)
-        )
-        sample = self.features.of([items[row] for row in rows])
+        model, features = self.model, self.deployment.features
+        parts = (decide(model, model.neck.rows(own))[:2] for own in features.in_batches(items))
+        predicted, confidence = map(np.concatenate, zip(*parts, strict=True))
+        rows = sample_rows(items, SAMPLE_ROWS)
+        sample = features.of([items[row] for row in rows])
         return Outputs(predicted, confidence, np.array(rows, np.int64), sample)
 
     def _write_lists(self, folder: Path) -> None:
-        if self.labelled:
-            rows = ((item.path, str(item.label)) for item in self.labelled.values())
-            write_labels(folder / run_folder.LABELS, rows)
-        if not self.update:
+        """Several sites take turns in each list."""
+        store, to_label, to_teach, skipped = self.deployment.store.for_a_new_run(), [], [], []
+        if not self.sites:
             return
-        unlabelled = [item for item in self.dataset.target if item.digest not in self.labelled]
+        for site in self.dataset.sites:
+            own, here = self.sites[site], {item.digest for item in store.population(site)}
+            to_label.append(store.plan(site, own.strata(), ROWS_TO_LABEL))
+            to_teach.append([i.digest for i in own.to_teach(ROWS_TO_LABEL) if i.digest in here])
+            skipped += store.skipped(site)
+        write_atomically(folder / run_folder.IMAGES, self.dataset.to_json())
+        store.to_teach = _in_turn(to_teach)[:ROWS_TO_LABEL]
+        store.save(folder)
+        skipped = skipped[:_MOST_SKIPPED]
         lists = {
-            run_folder.TO_LABEL: sample_of(unlabelled, ROWS_TO_LABEL),
-            run_folder.TO_TEACH: self.update.worth_labelling(ROWS_TO_LABEL),
+            run_folder.TO_LABEL: _in_turn(to_label)[: ROWS_TO_LABEL - len(skipped)] + skipped,
+            run_folder.TO_TEACH: store.to_teach,
         }
-        for name, items in lists.items():
-            if not (folder / name).exists():  # someone may have begun to fill it in
-                write_labels(folder / name, ((item.path, "") for item in items))
+        for name, digests in lists.items():
+            if digests and not (folder / name).exists():  # someone may have begun to fill it in
+                write_labels(folder / name, ((store.images[own].path, "") for own in digests))
 
     def _proportions(self, predicted: Array) -> dict[str, Any]:
         """Of each label among the target's predictions, and among the sources' labels."""
@@ -107,7 +184,6 @@ class ClassifierOutcome:
                 shares[name]["sources"] = count / total
         return shares
 
-    def _marked(self, features: Array) -> dict[str, float]:
-        model, rows = self.model, self.model.neck.rows(features)
-        marks = review_of(model.card, model.state.densities, rows, model.logits(rows))
-        return {name: float((marks == n).mean()) for n, name in enumerate(REVIEWS) if name}
+
+def _in_turn(lists: Iterable[list[str]]) -> list[str]:
+    return [own for turn in itertools.zip_longest(*lists) for own in turn if own]

@@ -1,67 +1,68 @@
-"""The head that a saved model should have at a target, before any label."""
+"""The head that a saved model should have at a new site, before any label from there."""
+
+from functools import reduce
+
+import numpy as np
 
 from afield._arrays import Array
-from afield._evaluation.drift import LEVEL, drift
-from afield._heads.base import FEWEST_TARGET_ROWS, MOST_TARGET_ROWS
+from afield._evaluation.routing import nearest_site
+from afield._heads.base import FEWEST_TARGET_ROWS
 from afield._heads.gaussians import Gaussians, pooled
 from afield._heads.lda import Lda
 from afield._heads.prototypes import UNKNOWN_OUTPUTS, Prototypes
+from afield._heads.self_training import logit_deviation
 from afield._linear import Linear
-from afield._store.dataset import Dataset, sample_of
+from afield._store.card import SOURCES
 from afield._store.model import FittedModel
-from afield._tasks.base import Site
-from afield._tasks.classification.adapter import ClassifierAdapter
+from afield._tasks.classification.adapter import Start
 from afield._tasks.classification.head_changes import with_head
 
 _SHARP = 0.5  # a temperature that the confidence cap then raises
 
 
-def adapter_at(site: Site) -> ClassifierAdapter:
-    rows = site.model.neck.rows(site.features.of(sample_of(site.target, MOST_TARGET_ROWS)))
-    model, notes = refitted(site.model.updated(measured=None), rows, site.is_own_target)
-    dataset = Dataset(model.card.classes, [], [], [], [], site.target, [], site.skipped, [])
-    return ClassifierAdapter(model, site.features, dataset, {"notes": notes})
-
-
-def refitted(saved: FittedModel, rows: Array, is_own_target: bool) -> tuple[FittedModel, list[str]]:
-    """Also returns what was done."""
+def refitted(saved: FittedModel, rows: Array) -> Start:
     state, classes = saved.state, saved.card.classes
-    unlabelled = state._replace(label_statistics=None, before_labels=None, labelled=frozenset())
-    if is_own_target and state.before_labels:  # every label is at hand, and is learnt anew
-        weight, bias, temperature = state.before_labels
-        model = with_head(saved, Linear(weight, bias), classes, float(temperature))
-        return model._replace(state=unlabelled), _as_saved("it was already fitted to this target")
-    if is_own_target and state.fits_target and not state.labelled:
-        return saved, _as_saved("it was already fitted to this target")
+    taught = {n: [d.centre for d in own.densities] for n, own in saved.sites.items() if own.learnt}
+    if reason := _reason_to_keep(saved, len(rows)):
+        homes = {SOURCES: [d.centre for d in state.sources]} if SOURCES in saved.names else {}
+        nearest = saved.at(nearest_site(taught | homes or {saved.card.site: []}, rows))
+        where = f"the one for {nearest.card.site}" if nearest.site else "the one that was trained"
+        return Start(nearest, [f"The head starts as {where}, because {reason}."])
 
-    statistics = state.statistics
-    if statistics and state.label_statistics:
-        statistics = pooled(statistics, state.label_statistics)
-    earlier = state.labelled_earlier | state.labelled
-    state = unlabelled._replace(statistics=statistics, labelled_earlier=earlier, fits_target=True)
-    saved = saved._replace(state=state)
-    if earlier and state.target and drift(state.target, rows, LEVEL).p_value > LEVEL:
-        return saved, _as_saved("it has learnt from the labels of images like these")
-    if len(rows) < FEWEST_TARGET_ROWS:
-        return saved, _as_saved(
-            f"fewer than {FEWEST_TARGET_ROWS} images cannot show how the target differs"
-        )
-    if not statistics or 2 * statistics.means.any(1).sum() < len(classes):
-        return saved, _as_saved(
+    assert state.statistics
+    learnt = (own.statistics for own in saved.sites.values() if own.statistics)
+    gaussians = Gaussians.from_statistics(
+        reduce(pooled, learnt, state.statistics), saved.head.weight
+    )
+    is_open = saved.card.unknown.kind != "none"
+    head = Prototypes(unknown_outputs=UNKNOWN_OUTPUTS) if is_open else Lda()
+    linear = head.fit_gaussians(gaussians, classes, state.hyperparameters).adapt(rows).linear_
+    name = "prototypes" if is_open else "lda"
+    notes = [f"A new head was fitted by {name}, from the class statistics that the model holds."]
+    if taught and not is_open:
+        nearest = saved.at(nearest_site(taught, rows))
+        linear = _blended(linear, nearest.head, rows)
+        notes.append(f"It is averaged with the head that learnt from {nearest.card.site}'s labels.")
+    return Start(with_head(saved, linear, _SHARP), [*notes, *head.notes_], head.target_priors_)
+
+
+def _reason_to_keep(saved: FittedModel, rows: int) -> str | None:
+    statistics = saved.state.statistics
+    if not statistics or 2 * statistics.means.any(1).sum() < len(saved.card.classes):
+        return (
             "the model holds too little of its sources to move it, as with any of format 1. It can"
             " still learn from labels; training it again would let it adapt without them"
         )
-    is_open = saved.card.unknown.kind != "none"
-    head = Prototypes(unknown_outputs=UNKNOWN_OUTPUTS) if is_open else Lda()
-    gaussians = Gaussians.from_statistics(statistics, saved.head.weight)
-    settings = dict(state.hyperparameters)
-    if not is_own_target and settings.get("rounds") == 0:  # that was asked of another target
-        del settings["rounds"]
-    head.fit_gaussians(gaussians, classes, settings).adapt(rows)
-    name = "prototypes" if is_open else "lda"
-    note = f"A new head was fitted by {name}, from the class statistics that the model holds."
-    return with_head(saved, head.linear_, classes, _SHARP), [note, *head.notes_]
+    if "shrinkage" not in saved.state.hyperparameters:
+        return "only lda and prototypes adapt without labels"
+    if rows < FEWEST_TARGET_ROWS:
+        return f"fewer than {FEWEST_TARGET_ROWS} images cannot show how the target differs"
+    return None
 
 
-def _as_saved(reason: str) -> list[str]:
-    return [f"The head starts as it was saved, because {reason}."]
+def _blended(own: Linear, taught: Linear, rows: Array) -> Linear:
+    """Each counts alike. The other site's head loses its lean here, which the shift gave it."""
+    taught = taught._replace(bias=-rows.mean(0) @ taught.weight)
+    scales = [1 / max(logit_deviation(one.logits(rows)), 1e-6) for one in (own, taught)]
+    parts = (np.tensordot(scales, pair, 1) for pair in zip(own, taught, strict=True))
+    return Linear(*parts).scaled_to(rows)

@@ -1,21 +1,23 @@
 """Naming each image's class."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from afield._dataset.roles import DataConfig, Roles, read_roles
 from afield._dataset.splits import class_names
 from afield._errors import UserError
+from afield._evaluation.review import ReviewConfig
 from afield._evaluation.scores import check_reserved_name
 from afield._needs import Needs
-from afield._predict.model import Model
-from afield._readers.records import Columns
 from afield._store.card import Card
 from afield._store.dataset import Dataset
 from afield._store.model import FittedModel
-from afield._tasks.base import Adapter, Batch, Fitted, Outcome, ReportValues, Site, Task
+from afield._tasks.base import Batch, Fitted, Outcome, ReportValues, Task
 from afield._tasks.classification.model import Classifier
+
+if TYPE_CHECKING:
+    from afield._tasks.sites import Deployment
 
 _MARKET_TRAIN = "bounding_box_train"
 
@@ -46,22 +48,22 @@ class Classification(Task):
 
         return conclude(fitted)
 
-    def adapter(self, site: Site) -> Adapter:
-        from afield._tasks.classification.refitting import adapter_at
+    def adapt(self, deployment: "Deployment", review: ReviewConfig) -> Outcome:
+        from afield._tasks.classification.outcome import at_each_site
+        from afield._tasks.classification.refitting import refitted
 
-        return adapter_at(site)
+        return at_each_site(deployment, refitted, review)
 
-    def watch(self, model: FittedModel, batches: Iterator[Batch]) -> dict[str, Any]:
+    def watch(
+        self,
+        model: FittedModel,
+        batches: Iterator[Batch],
+        site: str | None,
+        metrics: Mapping[str, Any],
+    ) -> dict[str, Any]:
         from afield._tasks.classification.monitoring import judge_batches
 
-        return judge_batches(model, batches)
-
-    def record_labels(
-        self, run: Path, model: Model, path: str, root: str | None, columns: Columns
-    ) -> str | None:
-        from afield._tasks.classification.recording import record_labels
-
-        return record_labels(run, model._run("record labels"), path, root, columns)
+        return judge_batches(model, batches, site, metrics)
 
     def usual_metrics(self, open_set: bool) -> list[str]:
         return ["hos", "os_star", "unk"] if open_set else ["accuracy"]

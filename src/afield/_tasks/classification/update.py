@@ -1,35 +1,28 @@
-"""What some labels make of a model, and how well the random ones among them say that it does."""
+"""What some labels make of one site's head, and what it predicts for images that it did not see."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from functools import cached_property
 
 import numpy as np
 
 from afield._arrays import Array
-from afield._evaluation.scores import CROSS_VALIDATED, Scores, scores_of
-from afield._evaluation.verdict import FEWEST_LABELS
 from afield._labels.active_learner import ActiveLearner, Labels
-from afield._store.card import Card
 from afield._store.dataset import Item
 from afield._store.model import FittedModel
-from afield._tasks.classification.head_changes import corrected, widened
+from afield._tasks.classification.head_changes import corrected, with_output_for_unknown
 
 _FOLDS = 10
+_RARE, _RARE_OF_EVEN = 0.1, 0.25  # a rare class's share is under both, the second of 1 / classes
 
 
-class OutOfFold(NamedTuple):
-    """The random labelled images, each predicted by a model that had not learnt its label."""
-
-    items: list[Item]
-    logits: Array
-    truths: Array
-
-    def scores(self, card: Card) -> Scores:
-        return scores_of(card, self.items, *card.decide(self.logits), CROSS_VALIDATED)
+def rarest(shares: Array) -> int | None:
+    """The class that a plain sample would hardly meet, if there is one."""
+    index = int(shares.argmin())
+    return index if shares[index] < min(_RARE, _RARE_OF_EVEN / len(shares)) else None
 
 
 class Update:
-    """`items` are those of the learner's `rows`, and `labels` are by their checksums."""
+    """`items` are those of the learner's `rows`. `labels` and `groups` are by their checksums."""
 
     def __init__(
         self,
@@ -38,55 +31,66 @@ class Update:
         items: list[Item],
         rows: Array,
         labels: Mapping[str, str],
+        groups: Mapping[str, str] | None = None,
     ) -> None:
-        self._learner, self._items, self._rows = learner, items, rows
-        self.new_classes = sorted(set(labels.values()) - set(model.card.labels))
-        self.before, card = widened(model, self.new_classes), model.card
-        at = [len(card.classes)] * len(self.new_classes)
-        self._probabilities = np.insert(card.label_probabilities(model.logits(rows)), at, 0, 1)
-        self._logits = self.before.logits(rows) / card.temperature
-        index_of = {name: index for index, name in enumerate(self.before.card.labels)}
+        self._learner, self.items, self.rows, self._groups = learner, items, rows, groups or {}
+        self.start, self._before, card = model, with_output_for_unknown(model), model.card
+        self._probabilities = card.label_probabilities(model.logits(rows))
+        self._logits = self._before.logits(rows) / card.temperature
+        index_of = {name: index for index, name in enumerate(card.labels)}
         pairs = [(n, index_of[labels[i.digest]]) for n, i in enumerate(items) if i.digest in labels]
         self.labels = Labels(*np.array(pairs, int).reshape(-1, 2).T)
 
-    def after(self, labels: Labels | None = None) -> FittedModel:
-        wanted = self.labels if labels is None else labels
-        correction = self._learner.correction(self._logits, self._probabilities, wanted)
-        return corrected(self.before, correction)
+    def only(self, digests: Collection[str]) -> "Update":
+        """With just those of its labels."""
+        names = self.start.card.labels
+        labels = {self.items[row].digest: names[own] for row, own in zip(*self.labels, strict=True)}
+        kept = {digest: label for digest, label in labels.items() if digest in digests}
+        return Update(self.start, self._learner, self.items, self.rows, kept, self._groups)
+
+    def after(self, unseen: Array | None = None) -> FittedModel:
+        labels = self.labels if unseen is None else self.labels.only(~unseen[self.labels.rows])
+        if not len(self.labels.rows):
+            return self.start
+        correction = self._learner.correction(self._logits, self._probabilities, labels, unseen)
+        return corrected(self._before, correction)
+
+    @cached_property
+    def out_of_fold(self) -> Array:
+        """Each row's logits, from a head that saw neither it nor the rest of its group.
+
+        The unlabelled rows are held out too, as a head is surer of those that it was fitted to.
+        """
+        if not len(self.labels.rows):
+            return self.start.logits(self.rows)
+        keys = [self._groups.get(item.digest, item.digest) for item in self.items]
+        in_turn = dict.fromkeys([*(keys[row] for row in self.labels.rows), *keys])
+        fold_of = {key: n % _FOLDS for n, key in enumerate(in_turn)}
+        folds, logits = np.array([fold_of[key] for key in keys]), self._logits.copy()
+        for held in (folds == fold for fold in set(fold_of.values()) if len(in_turn) > 1):
+            logits[held] = self.after(held).logits(self.rows[held])
+        return logits
 
     def labelled_rows(self) -> tuple[Array, Array]:
         """Of known classes, with the index of each."""
-        rows, classes = self.labels.only(self.labels.classes < len(self.before.card.classes))
-        return self._rows[rows], classes
+        rows, classes = self.labels.only(self.labels.classes < len(self.start.card.classes))
+        return self.rows[rows], classes
 
-    def worth_labelling(self, count: int) -> list[Item]:
+    def rare_class(self) -> int | None:
+        """By what the labels and the head together make of the site."""
+        classes = len(self.start.card.classes)
+        best = self._learner.beliefs(self._probabilities, self.labels).argmax(1)
+        return rarest(np.bincount(best, minlength=classes)[:classes] / len(best))
+
+    def worth_labelling(self, count: int, sought: int | None = None) -> list[Item]:
+        """With a class that is `sought`, every other image is the likeliest to be of it."""
         rows = self._learner.worth_labelling(self._probabilities, self.labels, count)
-        return [self._items[row] for row in rows]
+        if sought is not None:
+            likely = self._learner.likeliest(self._probabilities, self.labels, sought, count)
+            rows = [*dict.fromkeys(row for pair in zip(likely, rows, strict=True) for row in pair)]
+        return [self.items[row] for row in rows[:count]]
 
     def suggestions(self) -> dict[str, str]:
-        names = self.before.card.labels
+        names = self.start.card.labels
         best = self._learner.beliefs(self._probabilities, self.labels).argmax(1)
-        return {item.digest: names[index] for item, index in zip(self._items, best, strict=False)}
-
-    def out_of_fold(self, random: Sequence[str]) -> OutOfFold | None:
-        """By cross-validation. A group, such as a patient, is held out whole."""
-        if len(random) < FEWEST_LABELS:
-            return None
-        labelled = [self._items[row] for row in self.labels.rows]
-        keys = {item.digest: item.group or item.digest for item in labelled}
-        fold_of = {key: n % _FOLDS for n, key in enumerate(dict.fromkeys(keys[d] for d in random))}
-        folds = np.array([fold_of.get(keys[item.digest], -1) for item in labelled])
-        logits = self._logits[self.labels.rows]
-        for held in (folds == fold for fold in set(fold_of.values())):
-            model = self.after(self.labels.only(~held))
-            logits[held] = model.logits(self._rows[self.labels.rows[held]])
-        names, wanted = self.before.card.labels, set(random)
-        kept = [n for n, item in enumerate(labelled) if item.digest in wanted]
-        items = [labelled[n]._replace(label=names[self.labels.classes[n]]) for n in kept]
-        return OutOfFold(items, logits[kept], self.labels.classes[kept])
-
-    def measured(self, random: Sequence[str]) -> dict[str, Any] | None:
-        if not (held := self.out_of_fold(random)):
-            return None
-        scores = held.scores(self.before.card)
-        return {"accuracy": scores["accuracy"], **scores["interval"], "images": scores["images"]}
+        return {item.digest: names[index] for item, index in zip(self.items, best, strict=False)}

@@ -11,10 +11,10 @@ from afield._arrays import Array, top_k
 from afield._console import log, progress
 from afield._errors import UserError
 from afield._images.decode import Unreadable
-from afield._predict.model import Model
+from afield._predict.model import Model, Scoring
 from afield._predict.prediction import Prediction
 from afield._predict.predictor import Outputs
-from afield._readers.records import Columns, Record
+from afield._readers.records import Record
 from afield._store.label_files import inert_path
 from afield._store.model import FittedModel
 from afield._tasks.reid.matching import check_reranking, comparer, score_matches
@@ -61,9 +61,8 @@ class Matcher(Model):
             cell for path, near in prediction.matches for cell in (inert_path(path), f"{near:.6f}")
         ]
 
-    def _evaluate(
-        self, path: str, root: str | None, columns: Columns, rerank: int
-    ) -> dict[str, Any]:
+    def _evaluate(self, path: str, asked: Scoring) -> dict[str, Any]:
+        root, columns, rerank = asked[:3]
         skipped: dict[str, str] = {}
         parts = read_test_set(path, root, columns)
         check_reranking(rerank, len(parts[1]))

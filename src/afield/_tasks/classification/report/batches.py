@@ -38,13 +38,13 @@ def accuracy(batch: Batch) -> str:
     return with_span(estimate) if estimate else "cannot tell"
 
 
-def remarks(result: Result, batch: Batch) -> list[str]:
+def remarks(batch: Batch) -> list[str]:
     doubts = (batch["estimate"] or {}).get("doubts", [])
-    return [*(f"Doubt: {doubt}" for doubt in doubts), *batch["notes"], *_moves(result, batch)]
+    return [*(f"Doubt: {doubt}" for doubt in doubts), *batch["notes"], *_moves(batch)]
 
 
-def _moves(result: Result, batch: Batch) -> list[str]:
-    before, now = result["expected"], batch["answered"]
+def _moves(batch: Batch) -> list[str]:
+    before, now = batch["expected"], batch["answered"]
     gaps = {name: abs(now.get(name, 0) - before.get(name, 0)) for name in before | now}
     moves = [
         f"{name} from {percent(before.get(name, 0), 0)} to {percent(now.get(name, 0), 0)}"

@@ -8,6 +8,7 @@ from afield._errors import first_few
 from afield._report.wording import percent, span
 from afield._store.metrics import ClassifierMetrics, DomainScores, Scores, read_classifier_metrics
 from afield._tasks.classification.report import answers, batches
+from afield._tasks.classification.report.guarantee import on_holding
 from afield._tasks.classification.report.unscored import beside_table, classes_of
 from afield._tasks.classification.report.verdict import verdict_of
 
@@ -20,7 +21,13 @@ def print_run(folder: Path) -> list[str]:
     metrics = read_classifier_metrics(folder)
     verdict = verdict_of(metrics, folder)
     say(verdict.headline, *verdict.details, *(f"  Doubt: {doubt}" for doubt in verdict.doubts))
-    _print_evidence(metrics, classes_of(folder))
+    if metrics.adapted and any(own.labels for own in metrics.sites.values()):
+        say(*answers.review_sentences(metrics.review, briefly=True), answers.origin(metrics))
+    else:
+        _print_evidence(metrics, classes_of(folder))
+    if len(metrics.sites) > 1:
+        print()
+        print_table(("site", "verdict", "labels", "accuracy"), answers.by_site(metrics), left=2)
     return [line for step in verdict.steps for line in (step.advice, f"  {step.command}")]
 
 
@@ -28,7 +35,11 @@ def print_evaluation(found: dict[str, Any]) -> None:
     """What `Model.evaluate` returns."""
     scores = Scores.model_validate(found)
     _print_scores({"overall": scores}, [*scores.recall, *found["unscored_classes"]])
-    say("", f"If these images are a random sample, accuracy is {span(scores.interval)}.", "")
+    start = "As they" if found["random"] else "If these images"
+    say("", f"{start} are a random sample, accuracy is {span(scores.interval)}.")
+    if skipped := found.get("skipped_images"):
+        say(f"That allows for {skipped:,} more that were skipped.")
+    say(*(on_holding(found["guarantee"]) if found["guarantee"] else ()), "")
     _print_classes(scores)
     points = {
         next(point for point in scores.coverage if point.kept >= share): None
@@ -66,7 +77,7 @@ def print_watch(result: batches.Result) -> None:
     )
     say("A distance above 1 is a shift.")
     for batch in result["batches"]:
-        lines = batches.remarks(result, batch)
+        lines = batches.remarks(batch)
         if batch["status"] == "shifted" or batch["unfamiliar"]:
             outliers = batch["least_familiar"][:_LEAST_FAMILIAR]
             lines += [f"Least familiar: {image['path']} ({image['label']})" for image in outliers]
@@ -79,7 +90,7 @@ def print_watch(result: batches.Result) -> None:
 
 def _print_evidence(metrics: ClassifierMetrics, classes: list[str]) -> None:
     if metrics.adapted:
-        say("", answers.origin(metrics.adapted))
+        say("", answers.origin(metrics))
     if metrics.scored:
         print()
         _print_scores(metrics.scored, classes)

@@ -13,12 +13,9 @@ from afield._tasks.classification.report.unscored import beside_figure, classes_
 _GOOD_ENOUGH = 0.9  # for the low end of the interval
 _USUAL_LABELS = 30  # for a run that does not say how many it wants
 _HOW = {
-    "all": "That is measured on {} of the target, whose labels the model did not learn from.",
-    "sample": "That is measured on {} of the target, whose labels the model did not learn from.",
-    "cross-validation": (
-        "That is measured on {} drawn at random from the target, by cross-validation: each was"
-        " answered by a model that had not learnt its label."
-    ),
+    "all": "That is measured on all {} of the target, with their labels unseen.",
+    "sample": "That is measured on {} drawn at random, whose labels the model did not learn from.",
+    "cross-validation": "That is measured on {} drawn at random, by cross-validation.",
     "test": "That is measured on {} of the test set, whose labels had no part in training.",
 }
 
@@ -42,18 +39,24 @@ def verdict_of(metrics: ClassifierMetrics, run: Path) -> Verdict:
 
     if measured:
         headline, details = _of_measure(metrics, measured, classes_of(run))
-        if estimate:
+        if (
+            estimate
+            and measured.estimate_held is not None
+            and (estimate.low, estimate.high) != (0, 1)
+        ):
             details.append(_estimate_beside(measured, estimate))
-        steps = _to_improve(measured, run, has_target=estimate is not None)
-        return Verdict("measured", headline, details, doubts, steps)
-    if not estimate:
+        return Verdict("measured", headline, details, [], _to_improve(metrics, measured, run))
+    if not metrics.sites:
         headline = "afield cannot tell how well the model does elsewhere: the run has no target."
         advice = "For an estimate, give it images from where it will be used. They need no labels:"
+        if metrics.method == "zeroshot":  # which has nothing to check its predictions against
+            advice = "To measure it, give it images from where it will be used, and label a few:"
         details = _on_the_sources(metrics, classes_of(run))
         return Verdict("unknown", headline, details, [], [_to_adapt(advice, run)])
     wanted = counting(metrics.labels_wanted or _USUAL_LABELS, "image")
     steps = _to_label(f"Label {wanted} in the browser, to measure the model and improve it:", run)
-    if metrics.verdict != "estimated":
+    steps = steps[:1] if metrics.adapted and metrics.adapted.labels else steps
+    if metrics.verdict != "estimated" or not estimate:
         headline = (
             f"afield cannot tell how well the model does on the target. Label {wanted} to find out."
         )
@@ -72,12 +75,19 @@ def _of_measure(
 ) -> tuple[str, list[str]]:
     scores = metrics.test if measured.how == "test" else metrics.target
     domains = first_few(scores.domains, 3) if scores and scores.domains else "the target"
+    if measured.how != "test" and (len(metrics.sites) > 1 or not scores):
+        domains = [*metrics.sites, domains][len(metrics.sites) - 1]
     whole = measured.how in ("all", "test")
     share = percent(measured.accuracy) if whole else f"about {percent(measured.accuracy, 0)}"
     headline = f"On {domains}, the model labels {share} of the images correctly ({span(measured)})."
     details = [_HOW[measured.how].format(counting(measured.images, "image"))]
-    if measured.how == "sample":
-        details.append("It holds for the whole target if those images are a random sample.")
+    if measured.skipped:
+        details[0] += f" The interval allows for {measured.skipped:,} more that were skipped."
+    if worst := measured.worst:
+        headline += (
+            f" Its worst class is '{worst.name}', of which it finds {percent(worst.recall, 0)}"
+            f" ({span(worst)})."
+        )
     details += beside_figure(scores, classes)
     if scores and scores.hos is not None:
         details.append(
@@ -95,10 +105,6 @@ def _of_measure(
 
 def _estimate_beside(measured: Measured, estimate: Estimate) -> str:
     figure = with_span(estimate)
-    if (estimate.low, estimate.high) == (0, 1):
-        return "Without labels, afield could not tell."
-    if measured.estimate_held is None:
-        return f"Without labels, the estimate for the target is {figure}."
     if measured.estimate_held:
         return f"The estimate made without labels, {figure}, agrees with that."
     side = "high" if estimate.accuracy > measured.accuracy else "low"
@@ -115,19 +121,24 @@ def _on_the_sources(metrics: ClassifierMetrics, classes: list[str]) -> list[str]
     ]
 
 
-def _to_improve(measured: Measured, run: Path, has_target: bool) -> list[Step]:
-    if not has_target:
+def _to_improve(metrics: ClassifierMetrics, measured: Measured, run: Path) -> list[Step]:
+    """One step at the most."""
+    if not metrics.sites:
         advice = "To do better there, adapt the model to images from that domain:"
         return [] if measured.low >= _GOOD_ENOUGH else [_to_adapt(advice, run)]
     if measured.how == "test":
-        return _to_label("The target itself is not measured. Label some of it in the browser:", run)
-    if measured.low >= _GOOD_ENOUGH:
+        return _to_label("The target itself is not measured. Label some in the browser:", run)[:1]
+    wishes = [own for own in (metrics.review.wishes if metrics.review else ()) if not own.met]
+    if measured.low >= _GOOD_ENOUGH and not wishes:
         return []
+    if [*metrics.sites.values()][-1].unlabelled == 0:
+        return [_to_adapt("Every image has a label. To do better, give it more of them:", run)]
     if measured.how == "all":
         advice = "The target's labels have only scored the model. To let it learn from them:"
         teach = command("adapt", run, "--labels", "LABELLED_IMAGES", "--out", unused_name(run))
         return [Step(advice, teach)]
-    return _to_label("To improve the model and narrow the figure, label more in the browser:", run)
+    aim = "To reach the guarantee" if wishes else "To improve the model and narrow the figure"
+    return _to_label(f"{aim}, label more in to-label.csv or in the browser:", run)[:1]
 
 
 def _to_label(advice: str, run: Path) -> list[Step]:

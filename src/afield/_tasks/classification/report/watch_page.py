@@ -43,7 +43,7 @@ def write_watch_page(
             "height": math.sqrt(max(batch["distance"], 0)) / top,
             "trusted": batches.trusted_estimate(batch),
             "accuracy": batches.accuracy(batch),
-            "remarks": batches.remarks(result, batch),
+            "remarks": batches.remarks(batch),
             "parts": answered[number],
             "tiles": _least_familiar(batch, decoding) if number in pictured else [],
         }

@@ -1,0 +1,272 @@
+"""The labels of a run's sites, by checksum, as every command sees them."""
+
+import copy
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from afield._console import log
+from afield._errors import first_few
+from afield._files import explaining_write_errors
+from afield._labels import draws
+from afield._labels.reading import LabelTable, read_table
+from afield._readers.records import Columns
+from afield._readers.tables import read_label_text
+from afield._store.dataset import Dataset, Item
+from afield._store.label_files import write_labels
+from afield._store.labels import (
+    Draw,
+    Drawn,
+    Label,
+    StoredLabels,
+    read_labels_file,
+    write_labels_file,
+)
+from afield._store.run_folder import LABEL_STORE, LABELS, TO_LABEL, TO_TEACH
+
+TABLES = (LABELS, TO_TEACH, TO_LABEL)
+_FIRST_ROWS = 10
+
+
+class LabelStore:
+    """What a person edits in the run's three tables is taken in whenever the store is opened."""
+
+    def __init__(self, dataset: Dataset, stored: StoredLabels | None = None) -> None:
+        stored = stored or StoredLabels()
+        self.labels = {own.digest: own for own in stored.labels}
+        self.draws, self.withdrawn = dict(stored.draws), set(stored.withdrawn)
+        self.confirmed, self._tables = set(stored.classes), dict(stored.tables)
+        self.to_teach = list(stored.to_teach)
+        self.use(dataset)
+
+    @classmethod
+    def open(
+        cls,
+        run: Path,
+        dataset: Dataset,
+        classes: Sequence[str],
+        root: str | None = None,
+        group: str | None = None,
+    ) -> "LabelStore":
+        """`dataset` is the run's own. Nothing is written."""
+        file = run / LABEL_STORE
+        store = cls(dataset, read_labels_file(file) if file.is_file() else None)
+        store.draws = {site: Draw() for site in dataset.sites} | store.draws
+        for name in (own for own in TABLES if dataset.sites and (run / own).is_file()):
+            store._take_edits(run / name, classes, root, group)
+            if name == LABELS and not file.is_file():  # from before there was a store
+                store.confirmed |= {str(own.label) for own in store.labels.values()}
+        return store
+
+    def use(self, dataset: Dataset) -> None:
+        """The sites' images, where they are now."""
+        self.dataset, self._populations = dataset, dict[str, list[Item]]()
+        self.images = {item.digest: item for item in (*dataset.earlier, *dataset.target)}
+        for digest in self.labels.keys() & self.images.keys():
+            self.labels[digest] = self.labels[digest]._replace(path=self.images[digest].path)
+
+    def population(self, site: str) -> list[Item]:
+        if site not in self._populations:
+            self._populations[site] = self.dataset.at_site(site)
+        return self._populations[site]
+
+    def teaching(self, site: str | None = None) -> dict[str, Label]:
+        """The labels that were handed over to learn from."""
+        return {
+            digest: own
+            for digest, own in self.labels.items()
+            if own.teaches and own.label is not None and site in (None, own.site)
+        }
+
+    def order(self, site: str) -> Draw:
+        """The site's draw, to the last of its images."""
+        draw = self.draws.get(site, Draw())
+        return draws.continued(draw, len(draw.digests), self._digests(site), {})
+
+    def reach(self, site: str) -> int:
+        """How far the draw is answered. An image before that with no label was skipped."""
+        answers = {d for d, own in self.labels.items() if own.drawn == "random"}
+        order = self.draws.get(site, Draw()).digests
+        return max((n for n, digest in enumerate(order, 1) if digest in answers), default=0)
+
+    def plan(self, site: str, strata: Mapping[str, bool], count: int, kept: int = 0) -> list[str]:
+        """Draws anew the next so many unlabelled images, after the answered and the `kept`."""
+        kept = max(self.reach(site), kept)
+        draw = draws.continued(self.draws.get(site, Draw()), kept, self._digests(site), strata)
+        waiting = ((n, d) for n, d in enumerate(draw.digests, 1) if n > kept and self._lacks(d))
+        listed = dict(itertools.islice(waiting, count))
+        self.draws[site] = draws.start_of(draw, max(listed, default=kept))
+        return [*listed.values()]
+
+    def skipped(self, site: str) -> list[str]:
+        here, asked = set(self._digests(site)), self.draws.get(site, Draw()).digests
+        return [d for d in asked[: self.reach(site)] if d in here and self._lacks(d)]
+
+    def draw_anew(self, site: str) -> None:
+        """For a site whose images are no longer those that its labels were a sample of."""
+        self.draws[site] = Draw()
+        for digest, own in self.labels.items():
+            if own.site == site and own.drawn in ("random", "stated"):
+                self.labels[digest] = own._replace(drawn="given")
+
+    def put(self, new: Label) -> None:
+        """A label that changes keeps what is known of its image's draw and group."""
+        if old := self.labels.pop(new.digest, None):
+            is_known = new.drawn != "random" and old.drawn != "given" and old.label is not None
+            if old.label is not None and (new.label is None or old.teaches > new.teaches):
+                new = new._replace(label=old.label)
+            new = new._replace(
+                site=old.site,
+                drawn=old.drawn if is_known or old.drawn == "random" else new.drawn,
+                group=new.group or old.group,
+                teaches=new.teaches or (old.teaches and old.label is not None),
+                prediction=old.prediction,
+            )
+        self.labels[new.digest] = new
+        self.withdrawn.discard(new.digest)
+        if new.drawn == "random" and new.digest not in self.draws.get(new.site, Draw()).digests:
+            order = self.order(new.site)
+            self.draws[new.site] = draws.start_of(order, order.digests.index(new.digest) + 1)
+
+    def withdraw(self, digest: str) -> None:
+        if self.labels.pop(digest, None):
+            self.withdrawn.add(digest)
+
+    def add(self, table: LabelTable, site: str, drawn: Drawn, teaches: bool = True) -> set[str]:
+        """Returns the images that answer a draw, whose labels always teach.
+
+        An image that no site has is taken to be of `site`.
+        """
+        sites = {item.digest: self._site_of(item.digest, site) for item in table.items}
+        answers: set[str] = set()
+        labelled = {item.digest: None for item in table.items if item.label is not None}
+        for own in dict.fromkeys(sites.values()) if drawn != "chosen" else ():
+            is_whole = not table.is_the_list and labelled.keys() >= set(self._digests(own))
+            answers.update(() if is_whole else self._answers_in(table, own))
+        place = {digest: n for n, digest in enumerate(self.to_teach)}
+        places = [place.get(digest, -1) for digest in labelled if digest not in answers]
+        if len(places) > 2 and places == sorted(places) and 0 <= places[0] < _FIRST_ROWS:
+            drawn = "chosen"  # it is a copy of that list
+        filled = [n for n, item in enumerate(table.items, 1) if item.label is not None]
+        # The rest of a table that follows the draw is not known to be random.
+        drawn = "given" if answers and drawn == "stated" else drawn
+        changed = []
+        for item in table.items[: max(filled, default=0)]:
+            if item.label is None and drawn != "stated":
+                continue
+            how = "random" if item.digest in answers else table.drawn.get(item.digest, drawn)
+            does_teach = teaches or how == "random"
+            old = self.labels.get(item.digest)
+            changed += [item.path] * bool(
+                old and item.label and does_teach and old.label not in (None, item.label)
+            )
+            at = sites[item.digest]
+            self.put(Label(item.digest, item.path, item.label, at, how, item.group, does_teach))
+        if changed:
+            log.warning(f"{table.path} replaces the earlier label of {first_few(changed, 3)}.")
+        return answers
+
+    def adopt_draws(self, other: "LabelStore") -> None:
+        """Those of another run that go on from ours, so that its lists count here too."""
+        for site, theirs in other.draws.items():
+            own = self._site_of(theirs.digests[0], "") if theirs.digests else ""
+            ours = self.draws.get(own, Draw()).digests[: self.reach(own)]
+            if own and other.reach(site) > len(ours) and theirs.digests[: len(ours)] == ours:
+                here = set(self._digests(own))
+                self.draws |= {own: theirs} if here.issuperset(theirs.digests[len(ours) :]) else {}
+
+    def rows_of(self, name: str) -> list[Label]:
+        """The labels that stand in one of the run's own tables."""
+        filled = self._tables.get(name, {}).values()
+        return [self.labels[d]._replace(label=label) for d, label in filled if d in self.labels]
+
+    def save(self, run: Path) -> None:
+        """The table comes first. If only that is written, the next opening takes it for an edit."""
+        at = {item.path: digest for digest, item in self.images.items()}
+        # An image that has gone may have left its name to another.
+        rows = {
+            own.path: (digest, str(own.label))
+            for digest, own in self.teaching().items()
+            if at.get(own.path, digest) == digest
+        }
+        if rows:
+            write_labels(run / LABELS, ((path, label) for path, (_, label) in rows.items()))
+        else:  # the other commands refuse a table of no images
+            with explaining_write_errors(run / LABELS):
+                (run / LABELS).unlink(missing_ok=True)
+        self._tables[LABELS] = rows
+        sets = sorted(self.withdrawn), sorted(self.confirmed), self.to_teach
+        stored = StoredLabels([*self.labels.values()], self.draws, *sets, self._tables)
+        write_labels_file(run / LABEL_STORE, stored)
+
+    def copy(self) -> "LabelStore":
+        own = copy.copy(self)
+        for name in ("labels", "draws", "withdrawn", "confirmed", "_tables"):
+            setattr(own, name, getattr(self, name).copy())
+        return own
+
+    def for_a_new_run(self) -> "LabelStore":
+        """Whose tables nobody has filled in yet."""
+        own = self.copy()
+        own._tables.clear()
+        return own
+
+    def _take_edits(
+        self, file: Path, classes: Sequence[str], root: str | None, group: str | None
+    ) -> None:
+        seen = self._tables.get(file.name, {})
+        # Old rows mean the images that they did. So does every row that afield itself wrote.
+        listed = {item.path: digest for digest, item in self.images.items()}
+        is_ours = file.name != LABELS or LABELS not in self._tables
+        known = {path: digest for path, (digest, _) in seen.items()}
+        added = dict.fromkeys([*classes, *(str(own.label) for own in self.teaching().values())])
+        table, columns = LabelTable(str(file), []), Columns(group=group)
+        if len(read_label_text(file).strip().splitlines()) > 1:  # more than a header
+            table = read_table(str(file), root, columns, [*added], listed, known, is_ours)
+        before = dict(seen.values())
+        now = {item.digest: item.label for item in table.items if item.label is not None}
+        for digest in before.keys() - now.keys():
+            if digest in self.labels and self.labels[digest].label == before[digest]:
+                self.withdraw(digest)
+        edits = [
+            item
+            for item in table.items
+            if item.digest in now and before.get(item.digest) != item.label
+        ]
+        edited = table._replace(items=edits, is_the_list=file.name == TO_LABEL)
+        self.add(edited, self.dataset.sites[-1], "chosen" if file.name == TO_TEACH else "given")
+        self._group(item for item in table.items if item.group)
+        self._tables[file.name] = {
+            item.path: (item.digest, item.label) for item in table.items if item.label is not None
+        }
+
+    def _group(self, items: Iterable[Item]) -> None:
+        for item in items:
+            if item.digest in self.labels:
+                self.labels[item.digest] = self.labels[item.digest]._replace(group=item.group)
+
+    def _answers_in(self, table: LabelTable, site: str) -> list[str]:
+        here = set(self._digests(site))
+        labelled = [i.digest for i in table.items if i.label is not None and i.digest in here]
+        if site not in self.draws:
+            self.draws[site] = draws.draw_behind(labelled, here)
+        order, reach, given = self.order(site).digests, self.reach(site), set(labelled)
+        waiting = [d for d in order[reach:] if d in given or self._lacks(d)]
+        earlier = [d for d in order[:reach] if d in given] if table.is_the_list else []
+        found = draws.answers_among(waiting, labelled, table.is_the_list)
+        if found:
+            last = max(order.index(found[-1]) + 1, len(self.draws[site].digests))
+            self.draws[site] = draws.start_of(self.order(site), last)
+        return earlier + found
+
+    def _site_of(self, digest: str, otherwise: str) -> str:
+        known = self.labels.get(digest) or self.images.get(digest)
+        return (known and known.site) or otherwise
+
+    def _digests(self, site: str) -> list[str]:
+        return [item.digest for item in self.population(site)]
+
+    def _lacks(self, digest: str) -> bool:
+        """A label that was confirmed at a glance teaches, but the draw asks for it again."""
+        own = self.labels.get(digest)
+        return own is None or own.label is None or not own.teaches or own.drawn == "confirmed"

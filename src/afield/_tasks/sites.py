@@ -1,0 +1,96 @@
+"""Which site each batch of images belongs to: one that the model knows, or a new one."""
+
+import itertools
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from afield._encoders.features import Features
+from afield._errors import UserError
+from afield._evaluation.density import fit_density
+from afield._evaluation.routing import matching_site
+from afield._images.near_copies import near_sets, sketches_of
+from afield._labels.samples import joined
+from afield._labels.store import LabelStore
+from afield._store.card import MOST_SITES, SOURCES
+from afield._store.dataset import Dataset, Item
+from afield._store.model import FittedModel
+
+SAMPLE_ROWS = 2000
+
+
+class Arrival(NamedTuple):
+    """Images that the run had not seen."""
+
+    batch: str
+    site: str
+    items: list[Item]  # in a random order, with one of each set of near copies
+    has_shifted: bool  # from the site that they join
+
+
+class Deployment(NamedTuple):
+    """What `adapt` and `label` hand a task: a saved model, and the sites where it is used."""
+
+    model: FittedModel
+    features: Features
+    store: LabelStore  # whose `dataset` has the sites' images
+    sites: list[str]  # to work on, with the newest last
+    arrivals: list[Arrival] = []
+    earlier: dict[str, Any] = {}  # what the last run's metrics say of each site
+
+
+def with_near_copies(dataset: Dataset, among: Collection[Item]) -> Dataset:
+    """The sets that it already has stay, as some of their images may have gone."""
+    found = near_sets(sketches_of({item.digest: item.path for item in among})[0])
+    sets: dict[str, list[str]] = {}
+    for digest, first in joined([*found, *(dataset.near_copies or ())]).items():
+        sets.setdefault(first, []).append(digest)
+    return dataset._replace(near_copies=[*sets.values()])
+
+
+def place(
+    model: FittedModel,
+    features: Features,
+    dataset: Dataset,
+    batches: Mapping[str, list[Item]],
+    labelled: Collection[str] = (),
+) -> list[Arrival]:
+    """A new site is named after its batch. `labelled` sites have labels that are not yet learnt."""
+    sites = {name: list(own.densities) for name, own in model.sites.items()}
+    with_labels = {name for name, own in model.sites.items() if own.learnt} | set(labelled)
+    arrivals = []
+    for batch, every in batches.items():
+        alone = dataset._replace(target=[item._replace(site=batch) for item in every], earlier=[])
+        items = alone.at_site(batch)
+        rows = model.neck.rows(features.of(items[:SAMPLE_ROWS]))
+        density = fit_density(rows, rows[:0, 0])
+        if match := matching_site(sites, with_labels, rows, density):
+            arrivals.append(Arrival(batch, match.site, items, match.has_shifted))
+            continue
+        names = itertools.chain([batch], (f"{batch}-{n}" for n in itertools.count(2)))
+        taken = {SOURCES, *sites, *(item.site for item in dataset.earlier)}
+        sites[name := next(n for n in names if n not in taken)] = [density] if density else []
+        arrivals.append(Arrival(batch, name, items, has_shifted=False))
+    if len(sites) >= MOST_SITES:
+        raise UserError(
+            f"A model holds at most {MOST_SITES - 1} sites. Give some of them in one folder, or"
+            " adapt a model for each."
+        )
+    return arrivals
+
+
+def at_their_sites(
+    model: FittedModel, features: Features, dataset: Dataset
+) -> tuple[Dataset, list[Arrival]]:
+    """For `train`, whose target is still named by the paths that were given."""
+    if not dataset.target:
+        return dataset, []
+    dataset = with_near_copies(dataset, dataset.target)
+    batches = {name: [i for i in dataset.target if i.site == name] for name in dataset.sites}
+    arrivals = place(model, features, dataset, {k: own for k, own in batches.items() if own})
+    site_of = {own.batch: own.site for own in arrivals}
+    target = [item._replace(site=site_of[str(item.site)]) for item in dataset.target]
+    return dataset._replace(target=target, sites=newest_last(site_of.values())), arrivals
+
+
+def newest_last(sites: Collection[str]) -> list[str]:
+    return [*dict.fromkeys(reversed([*sites]))][::-1]
