@@ -6,6 +6,8 @@ split, and the user's folders and tables stay as they are.
 
 import csv
 import io
+import re
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -19,7 +21,7 @@ from afield._store.label_files import inert_label
 from afield._store.run_folder import CONFIG
 
 SOURCES, _RECIPE = "corrected-sources.csv", "corrected.toml"
-_HELD_OUT = {"target": "corrected-target.csv", "test": "corrected-test.csv"}
+_TEST, _SITES = "corrected-test.csv", "corrected-sites"
 # The settings under [data] whose work the tables already hold.
 _APPLIED = (
     *("root", "layout", "image_column", "label_column", "group"),
@@ -45,10 +47,11 @@ def write(run: Path, dataset: Dataset, corrections: Mapping[str, str]) -> Path:
     data |= {"sources": [SOURCES], "label_kind": "classes"}
     if any(image.group for image, _ in rows):
         data["group"] = "group"
-    for role, name in _HELD_OUT.items():
-        if data.get(role):
-            _write_table(run / name, [(image, None) for image in getattr(dataset, role)])
-            data[role] = [name]
+    if data.get("test"):
+        _write_table(run / _TEST, [(image, None) for image in dataset.test])
+        data["test"] = [_TEST]
+    if data.get("target"):
+        data["target"] = [_write_site(run, dataset, site) for site in dataset.sites]
     recipe = {"format": formats.RECIPE.version, **tables, "data": data}
     write_atomically(run / _RECIPE, tomli_w.dumps(recipe))
     return run / _RECIPE
@@ -56,8 +59,21 @@ def write(run: Path, dataset: Dataset, corrections: Mapping[str, str]) -> Path:
 
 def remove(run: Path) -> None:
     with explaining_write_errors(run):
-        for name in (_RECIPE, SOURCES, *_HELD_OUT.values()):
+        for name in (_RECIPE, SOURCES, _TEST):
             (run / name).unlink(missing_ok=True)
+        if (run / _SITES).is_dir():
+            shutil.rmtree(run / _SITES)
+
+
+def _write_site(run: Path, dataset: Dataset, site: str) -> str:
+    """Returns the table's path in the run. A site is named after its table."""
+    name = (
+        "/".join([_SITES, *(own for own in re.split(r"[/\\:]", site) if own.strip("."))]) + ".csv"
+    )
+    with explaining_write_errors(run / name):
+        (run / name).parent.mkdir(parents=True, exist_ok=True)
+    _write_table(run / name, [(image, None) for image in dataset.target if image.site == site])
+    return name
 
 
 def _write_table(path: Path, rows: Sequence[tuple[Item, str | None]]) -> None:
