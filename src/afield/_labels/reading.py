@@ -75,7 +75,7 @@ def read_table(
     screen_held_out(reading, classes)
     if reading.problem:
         raise UserError(f"{reading.problem} Give each image the name of one class.")
-    notes = reading.notes + unify_classes([reading], classes)
+    notes = reading.notes + unify_classes([reading], classes, are_typed=os.path.isfile(path))
     records = [record._replace(path=os.path.abspath(record.path)) for record in reading.records]
     if to_score and columns.group:
         notes += group_notes([reading], columns.group)

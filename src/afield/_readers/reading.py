@@ -199,17 +199,21 @@ def separate_domains(readings: Sequence[Reading]) -> None:
 
 
 def unify_classes(
-    readings: Sequence[Reading], known: Iterable[str] = (), donors: Sequence[Reading] = ()
+    readings: Sequence[Reading],
+    known: Iterable[str] = (),
+    donors: Sequence[Reading] = (),
+    are_typed: bool = False,
 ) -> list[str]:
     """Give each class one spelling, the first met, in every reading. Returns notes.
 
-    `donors` name the numbers of lists, and are not changed. By default the readings do.
+    `donors` name the numbers of lists, and are not changed. By default the readings do. Labels
+    that `are_typed` one by one may spell a known class in several ways.
     """
     share_numbers(readings, donors or readings)
     known = list(known)
     numbers = _number_spellings(readings, known)
     spelling = {class_key(name): name for name in known}
-    met = {name: {name} for name in spelling.values()}
+    met, free = {name: {name} for name in spelling.values()}, set(spelling if are_typed else ())
     for reading in readings:
         local: dict[tuple[object, ...], str] = {}
         renamed: dict[str | None, str] = {}
@@ -219,7 +223,9 @@ def unify_classes(
             if label is None:
                 continue
             key = class_key(label)
-            if (other := local.setdefault((domain, split, key), label)) != label:
+            if (
+                other := local.setdefault((domain, split, key), label)
+            ) != label and key not in free:
                 raise UserError(
                     f"{reading.path}: the domain '{domain}' has both {other!r} and {label!r}. "
                     "Merge them if they are one class; if not, give them names that differ "
