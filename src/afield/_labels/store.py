@@ -37,6 +37,7 @@ class LabelStore:
         self.draws, self.withdrawn = dict(stored.draws), set(stored.withdrawn)
         self.confirmed, self._tables = set(stored.classes), dict(stored.tables)
         self.to_teach = list(stored.to_teach)
+        self.learnt = frozenset(stored.learnt)
         self.use(dataset)
 
     @classmethod
@@ -195,8 +196,15 @@ class LabelStore:
             with explaining_write_errors(run / LABELS):
                 (run / LABELS).unlink(missing_ok=True)
         self._tables[LABELS] = rows
-        sets = sorted(self.withdrawn), sorted(self.confirmed), self.to_teach
-        stored = StoredLabels([*self.labels.values()], self.draws, *sets, self._tables)
+        stored = StoredLabels(
+            labels=[*self.labels.values()],
+            draws=self.draws,
+            withdrawn=sorted(self.withdrawn),
+            learnt=sorted(self.learnt),
+            classes=sorted(self.confirmed),
+            to_teach=self.to_teach,
+            tables=self._tables,
+        )
         write_labels_file(run / LABEL_STORE, stored)
 
     def copy(self) -> "LabelStore":
@@ -267,6 +275,11 @@ class LabelStore:
         return [item.digest for item in self.population(site)]
 
     def _lacks(self, digest: str) -> bool:
-        """A label that was confirmed at a glance teaches, but the draw asks for it again."""
+        """A label that was confirmed at a glance teaches, but the draw asks for it again.
+
+        One that the model learnt elsewhere could neither teach it nor measure it.
+        """
+        if digest in self.learnt:
+            return False
         own = self.labels.get(digest)
         return own is None or own.label is None or not own.teaches or own.drawn == "confirmed"

@@ -112,6 +112,8 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
             near_copies=dataset.near_copies,
         )
     )
+    elsewhere = store.images.keys() - store.teaching().keys() - store.withdrawn
+    store.learnt = frozenset(model.learnt_among(elsewhere))
     for arrival in (own for own in arrivals if own.has_shifted):
         store.draw_anew(arrival.site)
     _add_labels(store, tables, model, features, given)

@@ -37,6 +37,7 @@ class StoredLabels(NamedTuple):
     labels: list[Label] = []  # the oldest first
     draws: dict[str, Draw] = {}  # by site
     withdrawn: list[str] = []  # images whose labels a person took back
+    learnt: list[str] = []  # images whose labels the model learnt in a run that is not at hand
     classes: list[str] = []  # new ones, which a person has confirmed to be no typing mistakes
     to_teach: list[str] = []  # the images that the run's list of that name has
     # For each of the run's tables, the digest and label of each filled row, when it was last read.

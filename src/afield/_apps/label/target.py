@@ -56,7 +56,7 @@ class TargetQueue(Queue):
         return lease
 
     def _pick(self, taken: Set[str]) -> Offer | None:
-        gone = {*taken, *self.skipped}
+        gone = self._gone(taken)
         random, drawn = self._next_drawn(gone)
         teaching = len(taken) - len(taken & {*self.file.draw[:drawn]})
         is_wanted = teaching >= _ENOUGH_TO_TEACH and any(o.more for o in self.learner.wishes)
@@ -65,6 +65,9 @@ class TargetQueue(Queue):
             return Offer(random, "random")
         rest = itertools.chain(chosen, (digest for digest in self.images if digest not in gone))
         return next((Offer(digest, "chosen") for digest in rest), None)
+
+    def _gone(self, taken: Set[str]) -> set[str]:
+        return {*taken, *self.skipped, *self.file.store.learnt}
 
     def _next_drawn(self, gone: Set[str]) -> tuple[str | None, int]:
         """Also returns its place. The draw ends at an image that was confirmed in the grid."""
@@ -79,7 +82,7 @@ class TargetQueue(Queue):
 
     def _grid_candidates(self, taken: Set[str]) -> dict[str, list[str]]:
         """From the far end of the random order, since the grid shows the model's guess."""
-        order, gone = self.file.store.order(self._site).digests, {*taken, *self.skipped}
+        order, gone = self.file.store.order(self._site).digests, self._gone(taken)
         reached = next((n for n, digest in enumerate(order) if digest not in gone), len(order))
         candidates, guesses = defaultdict(list), self.learner.suggestions
         for digest in reversed(order[reached + min(_SOON, len(order) // 3) :]):

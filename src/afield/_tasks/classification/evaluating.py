@@ -48,6 +48,7 @@ def evaluate(predictor: RunPredictor, path: str, asked: Scoring) -> dict[str, An
             f"{table.path} has no labels to score against. {table.hint or _HOW_TO_LABEL}"
             " Use afield predict for unlabelled images."
         )
+    known = store.teaching().keys()
     sites, answers = _take_in(store, table, origin, asked)
     learnt = model.learnt_among(item.digest for item in items)
     items, skipped = [item for item in items if item.digest not in learnt], dict(table.unreadable)
@@ -79,6 +80,9 @@ def evaluate(predictor: RunPredictor, path: str, asked: Scoring) -> dict[str, An
         measured = {site: measure(model, store, [site], predict) for site in sites}
         try:
             _record(run, model, features, store, {k: own for k, own in measured.items() if own})
+            if store.teaching().keys() - known and not any(measured.values()):  # too few so far
+                with run_folder.locked(run):
+                    store.save(run)
         except (UserError, RunError) as error:
             log.warning(f"The run's own figures are not brought up to date. {error}")
     return scores

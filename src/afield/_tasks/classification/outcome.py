@@ -124,11 +124,11 @@ class ClassifierOutcome:
             else:
                 estimate, figure = earlier.get("estimate"), earlier.get("measured") or saved
             assert state
-            labelled = store.teaching(name)
+            labelled, here = store.teaching(name), {item.digest for item in store.population(name)}
             unlearnt = labelled.keys() - self.model.learnt_among(labelled)
             found[name] = site_verdict(estimate, figure, bool(state.learnt)) | {
                 "labels": len(state.learnt) + len(unlearnt),
-                "unlabelled": sum(item.digest not in labelled for item in store.population(name)),
+                "unlabelled": len(here - labelled.keys() - store.learnt),
                 "guarantee": card.review.guarantee and card.review.guarantee.model_dump(),
             }
         return found
@@ -155,7 +155,8 @@ class ClassifierOutcome:
         if not self.sites:
             return
         for site in self.dataset.sites:
-            own, here = self.sites[site], {item.digest for item in store.population(site)}
+            own = self.sites[site]
+            here = {item.digest for item in store.population(site)} - store.learnt
             to_label.append(store.plan(site, own.strata(), ROWS_TO_LABEL))
             to_teach.append([i.digest for i in own.to_teach(ROWS_TO_LABEL) if i.digest in here])
             skipped += store.skipped(site)
