@@ -65,7 +65,7 @@ def test_proxy_metrics_that_all_agree_promise_less_far_away():
     [
         (900, {"sources": None}, "Nothing has checked", "unknown"),
         (1, {}, "too few target", "unknown"),
-        (20, {}, "few target", "estimated"),
+        (29, {}, "too few target", "unknown"),
         (
             900,
             {"unknown": UnknownRule(kind="threshold", threshold=0.9)},

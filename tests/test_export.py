@@ -54,9 +54,9 @@ def test_the_example_in_the_docs_needs_no_torch(trained, domains, tmp_path, monk
 def test_a_file_that_answers_differently_is_not_written(trained, tmp_path, monkeypatch):
     convert = engine.to_onnx
 
-    def of_another_model(network, *others):
-        network.head[-1].bias[0] += 3
-        return convert(network, *others)
+    def of_another_model(network, model, *others):
+        head = model.head._replace(bias=model.head.bias + np.float32([3, 0, 0]))
+        return convert(network, model._replace(head=head), *others)
 
     monkeypatch.setattr(engine, "to_onnx", of_another_model)
     with pytest.raises(afield.RunError, match="other outputs"):

@@ -153,13 +153,14 @@ def test_review_is_set_from_labels_and_is_the_same_in_onnx(site, filled, tmp_pat
     labels = filled(run / "to-label.csv", 80, truths)
     new = afield.adapt(run, labels=labels, max_error=0.2, recall={"Rings": 0.8}, out=tmp_path / "a")
     rule = json.loads((new.path / "model.json").read_text())["review"]
-    assert rule["guaranteed"] and rule["unsure_below"] <= 1 and list(rule["floors"]) == ["rings"]
+    assert (rule["guarantee"]["max_error"], rule["guarantee"]["recall"]) == (0.2, {"rings": 0.8})
+    assert rule["unsure_below"] <= 1 and list(rule["floors"]) == ["rings"]
     noise = np.random.default_rng(0).integers(0, 256, (2, SIDE, SIDE, 3), np.uint8)
     images = np.stack([*map(Image.open, truths), *noise, 0 * noise[0], 0 * noise[0] + 255])
     found = afield.load(new).predict(images)
     assert [row.review for row in found[-4:]] == ["unfamiliar"] * 4
     assert sum(row.review == "unfamiliar" for row in found[:-4]) <= 7
-    session = onnxruntime.InferenceSession(afield.export(new, details=True))
+    session = onnxruntime.InferenceSession(afield.export(new))
     marks = session.run(["review"], {"images": images})[0]
     assert [(None, "unsure", "unfamiliar")[n] for n in marks] == [row.review for row in found]
     header, row, *_ = cli("predict", new.path, next(iter(truths)), "--details").out.splitlines()
@@ -179,9 +180,8 @@ def test_what_cannot_be_adapted_gets_one_message(site, trained, tmp_path, cli):
     assert not (tmp_path / "new").exists()
 
 
-def test_a_head_that_was_told_to_ignore_one_target_still_adapts_to_another(domains, tmp_path):
+def test_a_head_that_was_told_to_ignore_one_target_ignores_the_next(domains, tmp_path):
     options = {"method": "lda", "freeze": True, "settings": {"lda.rounds": 0, "lda.views": 0}}
     run = quick_train(domains / "day", tmp_path / "run", target=domains / "dusk", **options)
-    for name, adapts in (("dusk", False), ("night", True)):
-        adapted = afield.adapt(run, target=domains / name, out=tmp_path / name)
-        assert ("lda.rounds is 0" not in " ".join(adapted.metrics["head"]["notes"])) == adapts
+    adapted = afield.adapt(run, target=domains / "night", out=tmp_path / "night")
+    assert "lda.rounds is 0" in " ".join(adapted.metrics["head"]["notes"])

@@ -55,17 +55,19 @@ def test_it_runs_again_after_each_file_and_after_a_second_kill(command, tmp_path
         pass
 
     whole = tmp_path / "whole"
-    assert cli(*command, "--out", whole).status == 0
     replace, left = type(whole).replace, [0]
 
     def counted(path, target):
         replace(path, target)
-        left[0] -= 1
-        if not left[0]:
-            raise Killed
+        if tmp_path in path.parents:  # and not in the cache
+            left[0] -= 1
+            if not left[0]:
+                raise Killed
 
     monkeypatch.setattr(type(whole), "replace", counted)
-    for files in range(1, len(contents(whole)) + 2):
+    assert cli(*command, "--out", whole).status == 0
+    assert -left[0] > len(contents(whole))
+    for files in range(1, 1 - left[0]):
         left[0] = files
         with pytest.raises(Killed):
             cli(*command, "--out", tmp_path / "out")

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from report.cards import card_of
 
-from afield._evaluation.review import ReviewConfig, review_of
-from afield._evaluation.thresholds import Basis, fit_review
+from afield._evaluation.review import ReviewConfig, is_unsure
+from afield._evaluation.thresholds import Labelled, fit_review
 
 CARD = card_of("abc")
 
@@ -20,14 +20,16 @@ def test_a_guarantee_holds_on_new_images(labels):
     wanted, (logits, truths) = ReviewConfig(max_error=0.1, recall={"a": 0.9}), predictions(20000, 0)
     is_right, broken, kept = logits.argmax(1) == truths, np.zeros(2), []
     for seed in range(1, 101):
-        rule, _ = fit_review(CARD, wanted, Basis(*predictions(labels, seed), is_random_target=True))
-        sure = review_of(CARD.model_copy(update={"review": rule}), [], None, logits) == 0
-        broken[0] += (sure & ~is_right).sum() > 0.1 * sure.sum()
-        broken[1] += (sure & ~is_right)[truths == 0].mean() > 0.1
-        kept.append(float(sure.mean()))
+        random = Labelled.plain(*predictions(labels, seed))
+        rule, (error, recall) = fit_review(CARD, wanted, random.logits, random, None)
+        sure = ~is_unsure(CARD.model_copy(update={"review": rule}), logits)
+        broken[0] += error.met and (sure & ~is_right).sum() > 0.1 * sure.sum()
+        broken[1] += recall.met and (sure & ~is_right)[truths == 0].mean() > 0.1
+        kept.append(float(sure.mean()) * (error.met and recall.met))
     assert broken.max() <= 8 and (labels < 100 or sum(kept) > 30)
 
 
 def test_without_random_target_labels_nothing_is_guaranteed():
-    rule, notes = fit_review(CARD, ReviewConfig(max_error=0.1), Basis(*predictions(500, 0)))
-    assert not rule.guaranteed and "not guaranteed" in notes[0] and 0.5 < rule.unsure_below < 1
+    logits, truths = predictions(500, 0)
+    rule, (wish,) = fit_review(CARD, ReviewConfig(max_error=0.1), logits, None, truths)
+    assert not rule.guarantee and not wish.met and 0.5 < rule.unsure_below < 1

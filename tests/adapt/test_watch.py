@@ -8,6 +8,7 @@ import afield
 from afield._evaluation.density import fit_density
 from afield._evaluation.drift import LEVEL, drift
 from afield._evaluation.review import familiarity
+from afield._store.state import Domain
 from support import picture, write_flat
 
 
@@ -50,6 +51,6 @@ def test_false_alarms_hold_their_rate_and_a_small_shift_is_caught(size):
 
 
 def test_a_domains_own_images_are_familiar():
-    densities = [fit_density(domain(300, 0), np.ones(3) / 3)]
-    assert (familiarity(densities, domain(2000, 1)) < 1).mean() < 0.05
-    assert (familiarity(densities, domain(200, 1) + 1) < 1).all()
+    known = [Domain([fit_density(domain(300, 0), np.ones(3) / 3)], None)]
+    assert (familiarity(known, domain(2000, 1)) < 1).mean() < 0.05
+    assert (familiarity(known, domain(200, 1) + 1) < 1).all()

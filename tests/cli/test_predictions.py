@@ -10,7 +10,7 @@ import afield
 from afield._cli.predictions import write_predictions
 from support import picture
 
-HEADER = ["path", "label", "confidence", "error"]
+HEADER = ["path", "label", "confidence", "error", "review"]
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def test_each_image_has_its_row_in_order(cli, trained):
     result = cli("predict", trained, "empty.jpg", "b, 猫.png", "page.jpg", "l.txt")
     header, *rows = parsed(result.out)
     assert (result.status, header) == (0, HEADER)
-    assert [(path, label, error.split(" (")[0]) for path, label, _, error in rows] == [
+    assert [(path, label, error.split(" (")[0]) for path, label, _, error, _ in rows] == [
         ("empty.jpg", "", "the file is empty"),
         ("b, 猫.png", "down", ""),
         ("page.jpg", "", "not an image"),

@@ -130,10 +130,10 @@ def test_two_backbones_are_cached_saved_and_exported_as_one(siglip, domains, tmp
     monkeypatch.setattr(
         TorchEncoder,
         "encode_part",
-        lambda own, x, steady: seen.append(len(x)) or embed(own, x, steady),
+        lambda own, x, steady: seen.append(len(x) * steady) or embed(own, x, steady),
     )
     run = quick_train(domains / "day", tmp_path / "run", backbone=f"{dino}+{siglip}", **options)
-    assert sum(seen) == 30
+    assert sum(seen) == 30  # of the files, as the plain colours are not encoded steadily
     shutil.rmtree(dino)
     found = afield.load(run).predict(domains / "dusk")
     assert json.loads((run.path / "model.json").read_text())["architecture"]["width"] == 32

@@ -69,7 +69,7 @@ def test_one_flipped_bit_is_noticed(model_folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda card: card.update(format=4), "Upgrade afield"),
+        (lambda card: card.update(format=card["format"] + 1), "Upgrade afield"),
         (lambda card: card.pop("format"), "no valid format"),
         (lambda card: card["classes"].pop(), "classes do not match"),
         (lambda card: card.update(weights_digest="0"), "not the file"),

@@ -73,8 +73,7 @@ def test_labels_overrule_the_estimate(shown, held, said):
     measured = MEASURED | {"estimate_held": held}
     lines = shown(verdict="measured", measured=measured, estimate=ESTIMATE)
     assert re.match(r"On night, .* about 21% .* \(10% to 39%\)", lines[0])
-    at = next(n for n, line in enumerate(lines) if said in line)
-    assert "The proxies <disagree>." in lines[at + 1]
+    assert said in " ".join(lines) and "The proxies" not in " ".join(lines)
 
 
 def test_answers_stand_beside_the_sources_shares_and_the_reviews_notes(shown):
@@ -87,7 +86,7 @@ def test_answers_stand_beside_the_sources_shares_and_the_reviews_notes(shown):
 
 
 def test_a_run_with_no_target_promises_nothing_elsewhere(shown):
-    lines = shown(**UNLABELLED | {"estimate": None}, verdict="unknown")
+    lines = shown(**UNLABELLED | {"estimate": None}, verdict="unknown", sites={})
     assert "cannot tell" in lines[0]
     assert commands(lines)[0][3:5] == ["--target", "IMAGES"]
 

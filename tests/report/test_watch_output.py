@@ -18,6 +18,7 @@ def result(domains):
     same |= {"verdict": "estimated", "answered": {"down": 0.5, "rings": 0.5}, "unfamiliar": 0}
     same |= {"estimate": {"accuracy": 0.93, "low": 0.85, "high": 0.98, "doubts": ["Few images."]}}
     same |= {"least_familiar": [image, image | {"path": "gone.png"}], "notes": []}
+    same |= {"expected": same["answered"]}
     shifted = same | {"path": ODD, "status": "shifted", "distance": 4.0, "verdict": "unknown"}
     shifted |= {"estimate": {"accuracy": 0.77, "low": 0.11, "high": 0.99, "doubts": []}}
     shifted |= {"answered": {"down": 0.9, "rings": 0.1}, "notes": ["A note."]}

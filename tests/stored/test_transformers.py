@@ -29,11 +29,11 @@ def stored(name, tmp_path):
     return folder / Path(name).name
 
 
-def assert_predicts_as_then(run):
+def assert_predicts_as_then(run, within=2e-3):
     found = afield.load(run, device="cpu").predict(IMAGES / "night")
     expected = json.loads((run / "expected.json").read_text())
     assert [row.label for row in found] == expected["labels"]
-    assert [row.confidence for row in found] == pytest.approx(expected["confidences"], abs=2e-3)
+    assert [row.confidence for row in found] == pytest.approx(expected["confidences"], abs=within)
 
 
 @pytest.mark.parametrize("name", FINISHED)
@@ -56,7 +56,7 @@ def test_an_adapted_run_predicts_reports_watches_and_goes_on(tmp_path):
     again = afield.adapt(run, out=tmp_path / "again")
     assert again.metrics["measured"]["images"] == 15
     shutil.copy(run / "expected.json", again.path)
-    assert_predicts_as_then(again.path)
+    assert_predicts_as_then(again.path, within=0.02)  # calibrated anew, on other folds
 
 
 def test_a_format_1_run_of_a_head_lends_its_settings_to_another_method(tmp_path):

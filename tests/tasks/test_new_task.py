@@ -49,7 +49,7 @@ class Regressor(afield.Model):
     def _decoder(self, gallery=None, root=None, rerank=0):
         return lambda outputs: (afield.Prediction(None, f"{v:g}", None) for v in outputs["value"])
 
-    def _evaluate(self, path, root, columns, rerank):
+    def _evaluate(self, path, asked):
         records = records_of(path)
         found = [float(row.label) for row in self._stream(record.path for record in records)]
         return {"mae": np.abs(np.subtract(found, [float(r.label) for r in records])).mean()}

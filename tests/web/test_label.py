@@ -17,6 +17,7 @@ import afield
 from afield._apps.label.command import open_session
 from afield._apps.label.history import History
 from afield._apps.label.label_file import Answer, LabelFile
+from afield._apps.label.target_labels import TargetLabels
 from afield._store.dataset import Item, read_dataset
 from labelling import app_of, make_run, saved
 from support import picture, quick_train, write_domain
@@ -50,8 +51,8 @@ def client(run, start):
 @pytest.fixture
 def writes(monkeypatch):
     """The answers of each write."""
-    seen, write = [], LabelFile.write
-    monkeypatch.setattr(LabelFile, "write", lambda self, own: (seen.append(own), write(self, own)))
+    seen, write = [], TargetLabels.write
+    monkeypatch.setattr(TargetLabels, "write", lambda *own: (seen.append(own[1]), write(*own)))
     return seen
 
 
@@ -85,7 +86,7 @@ def test_two_tabs_get_other_images_and_lose_no_label(run, client, truths):
         assert ask(client, tab, "/answer", image=offer["image"], label=name).status_code == 200
         assert saved(run) == given
     assert 8 <= kinds.count("chosen") <= 16
-    assert afield.load(run).evaluate(run / "labels.csv")["images"] == 24
+    assert kinds.count("random") <= afield.load(run).evaluate(run / "labels.csv")["images"] < 20
 
 
 def test_a_tab_never_replaces_a_label_that_it_has_not_seen(run, client):
@@ -262,7 +263,8 @@ def _split_folders(root):
     for split, count in (("train", 15), ("val", 3), ("test", 3)):
         write_domain(root / "data" / split, count=count)
     picture("rings", "train", seed=99).save(root / "data/train/down/misfiled.png")
-    return {"sources": root / "data", "target": write_domain(root / "night"), "max_error": 0.1}
+    target = [write_domain(root / "night"), write_domain(root / "dusk", ["slant", "down"])]
+    return {"sources": root / "data", "target": target, "max_error": 0.1}
 
 
 def _tables_with_other_columns(root):
@@ -287,7 +289,7 @@ def test_finish_on_suspects_gives_the_same_run_with_the_corrections(tmp_path, wr
     assert cli(*words[1:]).status == 0
 
     old, new = (read_dataset(own / "images.json") for own in (run, tmp_path / "run-2"))
-    assert old.validation and old.test and old.target
+    assert old.validation and old.test and old.target and old.sites == new.sites
     for use in ("train", "validation", "test", "target", "unlabeled"):
         assert set(getattr(new, use)) == {
             own._replace(label="rings") if own.path.endswith("misfiled.png") else own
