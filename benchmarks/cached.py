@@ -19,6 +19,7 @@ from afield._dataset.survey import digest_all
 from afield._encoders.base import Encoder
 from afield._encoders.pool import EncoderPool
 from afield._evaluation.estimate import Estimate
+from afield._evaluation.plain import fit_plain
 from afield._heads.base import MOST_TARGET_ROWS, Head, Source
 from afield._heads.gaussians import class_statistics
 from afield._heads.lda import Lda
@@ -32,9 +33,12 @@ from afield._settings import OpenSetConfig
 from afield._store.dataset import label_indices, sample_of
 from afield._store.model import FittedModel
 from afield._store.state import AdaptationState
-from afield._tasks.classification.adapter import at_target
+from afield._tasks.classification.adapter import at_target, density_of
 from afield._tasks.classification.fitting import calibrated
-from afield._tasks.classification.outcome import SAMPLE_ROWS, density_of
+from afield._tasks.sites import SAMPLE_ROWS
+
+# Those of `field` that were in view while the default head was first designed.
+FIRST_TASKS = ("blood", "cartons", "corn", "gestures", "produce", "satellite", "solar")
 
 
 class Case(NamedTuple):
@@ -46,6 +50,8 @@ class Case(NamedTuple):
     held: tuple[Array, Array]  # the validation rows and their labels
     model: FittedModel  # the run's own, not yet calibrated
     encoder: Encoder
+    paths: list[str]  # of the whole target
+    plain: Array  # the rows of plain images
 
     def accuracy(self, head: Linear) -> float:
         predictions = head.logits(self.target).argmax(1).clip(max=len(self.source.classes))
@@ -77,8 +83,10 @@ def model_of(case: Case, head: Head) -> tuple[FittedModel, Estimate | None]:
         statistics=class_statistics(*learnt_from, len(source.classes)),
         hyperparameters=head.hyperparameters_,
         sources=[density_of(model, sample)],
+        plain=fit_plain(case.plain, sample),
     )
-    return at_target(model._replace(state=state), case.target[:SAMPLE_ROWS])
+    model = model._replace(state=state)
+    return at_target(model, case.target[:SAMPLE_ROWS]) if len(case.target) else (model, None)
 
 
 def parser_of(about: str | None) -> argparse.ArgumentParser:
@@ -104,7 +112,8 @@ def case_of(task: str, config: Config, pool: EncoderPool) -> Case:
     truths = np.array([index_of.get(item.label, len(index_of)) for item in target])
     rows, held_rows = (model.neck.rows(features.of(own)) for own in (target, dataset.validation))
     held = held_rows, label_indices(dataset.validation, dataset.classes)
-    return Case(task, seed, source, rows, truths, held, model, fitter.encoder)
+    paths, plain = [item.path for item in target], model.neck.rows(features.plain)
+    return Case(task, seed, source, rows, truths, held, model, fitter.encoder, paths, plain)
 
 
 def cases(

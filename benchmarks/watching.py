@@ -16,6 +16,7 @@ from afield._arrays import Array
 from afield._evaluation.review import familiarity
 from afield._heads.base import Source
 from afield._store.model import FittedModel
+from afield._tasks.base import Batch
 from afield._tasks.classification.monitoring import judge_batch
 
 DRAWS = 20
@@ -28,9 +29,13 @@ def halves(case: Case) -> tuple[FittedModel, Array]:
     return model_of(half, half.lda(shrinkage=3))[0], rows[new]
 
 
+def batch_of(rows: Array) -> Batch:
+    return Batch("", [""] * len(rows), rows, len(rows), [*range(len(rows))])
+
+
 def alarms(model: FittedModel, rows: Array, size: int) -> float:
     batches = (np.random.default_rng(draw).permutation(rows)[:size] for draw in range(DRAWS))
-    found = [judge_batch(model, [""] * len(own), own, size)["status"] for own in batches]
+    found = [judge_batch(model, model.domains, batch_of(own), {})["status"] for own in batches]
     return found.count("shifted") / DRAWS
 
 
@@ -58,7 +63,7 @@ def main() -> None:
             **made_up,
             "other tasks'": others,
         }.items():
-            unfamiliar = familiarity(model.state.densities, rows) < 1
+            unfamiliar = familiarity(model.domains.values(), rows) < 1
             shares[f"unfamiliar: {name}"] = float(unfamiliar.mean())
         for name, share in shares.items():
             found[name][case.task].append(100 * share)

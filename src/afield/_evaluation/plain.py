@@ -3,7 +3,6 @@
 A density alone lets them pass: a network gives a plain image small features, near the middle.
 """
 
-
 import numpy as np
 
 from afield._arrays import Array, thinned

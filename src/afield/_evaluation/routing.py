@@ -11,8 +11,8 @@ from afield._store.model import FittedModel
 from afield._store.state import Density, Router
 
 # A density was fitted to the very rows that the scores separate, so new rows spread about twice as
-# far as it says. Five of its deviations thus keep about 99% of them.
-_DEVIATIONS, _GUARD = 5.0, 2 / 3
+# far as it says. Six of its deviations thus keep over 99% of them.
+_DEVIATIONS, _GUARD = 6.0, 2 / 3
 # The share of a batch that must be told from a site for it to be another. A site with labels takes
 # in more, since each of its images that went astray would lose what the labels taught.
 _APART, _APART_FROM_LABELS = 0.75, 0.9

@@ -133,7 +133,9 @@ class _Tally:
         """The two are the weights of the skipped images that could be misses, and hits."""
         effect = (self._design_effect() if self._groups else 1.0) * self._weight() / self._worth
         low = wilson_interval(self.hits / effect, (self.total + may_miss) / effect)
-        high = wilson_interval((self.hits + may_hit) / effect, (self.total + may_hit) / effect)
+        hits, total = (self.hits + may_hit) / effect, (self.total + may_hit) / effect
+        # A model that has learnt every label does a little better than any of its folds.
+        high = wilson_interval(min(hits + (self._worth < 1), total), total)
         return {"low": low["low"], "high": high["high"]}
 
     def _weight(self) -> float:

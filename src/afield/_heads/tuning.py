@@ -59,7 +59,7 @@ def _hits(source: Source, shrinkages: Sequence[float], left_out: Sequence[str]) 
     folds = _folds(source)
     hits = np.zeros((len(shrinkages), len(folds)))
     for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
-        rows, labels = augmented(_only(source, ~held), left_out)
+        rows, labels = augmented(only_rows(source, ~held), left_out)
         gaussians = Gaussians.from_rows(rows, labels, len(source.classes))
         for index, shrinkage in enumerate(shrinkages):
             logits = gaussians.discriminant(shrinkage).logits(source.rows[held])
@@ -88,12 +88,12 @@ def _beats(ours: Array, theirs: Array, errors: float, least: float = 0) -> bool:
 def _sample(source: Source) -> Source:
     """Of bounded size, and of whole classes, so that each keeps several rows."""
     rows = np.flatnonzero(source.labels % -(-len(source.classes) // _MOST_CLASSES) == 0)
-    sample = _only(source, np.isin(np.arange(len(source.labels)), thinned(rows, _MOST_ROWS)))
+    sample = only_rows(source, np.isin(np.arange(len(source.labels)), thinned(rows, _MOST_ROWS)))
     present, labels = np.unique(sample.labels, return_inverse=True)
     return sample._replace(labels=labels, classes=[source.classes[index] for index in present])
 
 
-def _only(source: Source, kept: Array) -> Source:
+def only_rows(source: Source, kept: Array) -> Source:
     """Those source rows, and the augmentations of them alone."""
     if more := source.augmentations:
         more = _some(more, kept[more.originals])

@@ -22,6 +22,8 @@ from afield._store.state import short_checksum
 from afield._tasks.classification.adapter import ClassifierAdapter, Learnt
 from afield._tasks.classification.measuring import FEWEST_LABELS, Measured, measure, worth_of
 
+_COMMON, _LABELS_TO_TELL = 0.2, 20
+
 
 class SiteOutcome(NamedTuple):
     model: FittedModel
@@ -35,29 +37,23 @@ class SiteOutcome(NamedTuple):
     news: list[str]  # as much of that as the terminal shows
 
     def sought(self) -> int | None:
-        """A class that the user must not miss, or else one that is rare."""
-        card = self.model.card
-        named = (card.classes.index(name) for name in card.review.recall)
-        return next(named, self.learnt.update.rare_class())
+        """A class that the user must not miss, until labels show it to be common. Or a rare one."""
+        card, update = self.model.card, self.learnt.update
+        for index in map(card.classes.index, card.review.recall):
+            share = (self.learnt.logits.argmax(1) == index).mean()
+            if share <= _COMMON or len(update.labels.rows) < _LABELS_TO_TELL:
+                return index
+        return update.rare_class()
 
     def to_teach(self, count: int) -> list[Item]:
-        return self.learnt.update.worth_labelling(count, self._if_rare(self.sought()))
+        return self.learnt.update.worth_labelling(count, self.sought())
 
     def strata(self) -> dict[str, bool]:
-        if (index := self._if_rare(self.sought())) is None:
+        if (index := self.sought()) is None:
             return {}
         logits = self.learnt.logits
         lead = logits[:, index] - np.delete(logits, index, 1).max(1)
         return strata_of([item.digest for item in self.learnt.update.items], lead)
-
-    def _if_rare(self, index: int | None) -> int | None:
-        """Labels may show a class that must not be missed to be common enough."""
-        classes = self.learnt.update.labels.classes
-        is_common = len(classes) >= 2 * FEWEST_LABELS and self._share(index) > 0.2
-        return None if is_common else index
-
-    def _share(self, index: int | None) -> float:
-        return float((self.learnt.logits.argmax(1) == index).mean())
 
 
 def conclude_site(

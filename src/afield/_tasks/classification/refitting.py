@@ -1,7 +1,5 @@
 """The head that a saved model should have at a new site, before any label from there."""
 
-from functools import reduce
-
 import numpy as np
 
 from afield._arrays import Array
@@ -30,19 +28,25 @@ def refitted(saved: FittedModel, rows: Array) -> Start:
         return Start(nearest, [f"The head starts as {where}, because {reason}."])
 
     assert state.statistics
-    learnt = (own.statistics for own in saved.sites.values() if own.statistics)
-    gaussians = Gaussians.from_statistics(
-        reduce(pooled, learnt, state.statistics), saved.head.weight
-    )
+    centre = Gaussians.from_statistics(state.statistics).centre
+    shares = {name: _nearness(own or [centre], centre, rows) for name, own in taught.items()}
+    statistics = state.statistics
+    for name, share in shares.items():
+        if own := saved.sites[name].statistics:
+            counts = np.ceil(own.counts * min(2 * share, 1)).astype(int)
+            statistics = pooled(statistics, own._replace(counts=counts))
+    gaussians = Gaussians.from_statistics(statistics, saved.head.weight)
     is_open = saved.card.unknown.kind != "none"
     head = Prototypes(unknown_outputs=UNKNOWN_OUTPUTS) if is_open else Lda()
     linear = head.fit_gaussians(gaussians, classes, state.hyperparameters).adapt(rows).linear_
     name = "prototypes" if is_open else "lda"
     notes = [f"A new head was fitted by {name}, from the class statistics that the model holds."]
     if taught and not is_open:
-        nearest = saved.at(nearest_site(taught, rows))
-        linear = _blended(linear, nearest.head, rows)
-        notes.append(f"It is averaged with the head that learnt from {nearest.card.site}'s labels.")
+        name = max(shares, key=shares.__getitem__)
+        linear = _blended(linear, saved.at(name).head, shares[name], rows)
+        notes.append(
+            f"The head that learnt from the labels of {name} makes {shares[name]:.0%} of it."
+        )
     return Start(with_head(saved, linear, _SHARP), [*notes, *head.notes_], head.target_priors_)
 
 
@@ -60,9 +64,16 @@ def _reason_to_keep(saved: FittedModel, rows: int) -> str | None:
     return None
 
 
-def _blended(own: Linear, taught: Linear, rows: Array) -> Linear:
-    """Each counts alike. The other site's head loses its lean here, which the shift gave it."""
+def _nearness(site: list[Array], sources: Array, rows: Array) -> float:
+    """Of the rows to a site's centres: 0 at the sources' centre, and a half midway."""
+    ours, theirs = (np.square(own - rows.mean(0)).sum(1).min() for own in (site, [sources]))
+    return float(theirs / max(ours + theirs, 1e-12))
+
+
+def _blended(own: Linear, taught: Linear, share: float, rows: Array) -> Linear:
+    """The other site's head loses its lean here, which the shift gave it."""
     taught = taught._replace(bias=-rows.mean(0) @ taught.weight)
-    scales = [1 / max(logit_deviation(one.logits(rows)), 1e-6) for one in (own, taught)]
+    deviations = np.array([logit_deviation(one.logits(rows)) for one in (own, taught)])
+    scales = np.array([1 - share, share]) / deviations.clip(min=1e-6)
     parts = (np.tensordot(scales, pair, 1) for pair in zip(own, taught, strict=True))
     return Linear(*parts).scaled_to(rows)

@@ -7,6 +7,7 @@ import numpy as np
 
 from afield._arrays import Array
 from afield._labels.active_learner import ActiveLearner, Labels
+from afield._linear import Linear
 from afield._store.dataset import Item
 from afield._store.model import FittedModel
 from afield._tasks.classification.head_changes import corrected, with_output_for_unknown
@@ -53,7 +54,10 @@ class Update:
         if not len(self.labels.rows):
             return self.start
         correction = self._learner.correction(self._logits, self._probabilities, labels, unseen)
-        return corrected(self._before, correction)
+        # Labels that are no longer at hand live on in the head, and count as much as these.
+        earlier = len(self.start.site.labelled_earlier) if self.start.site else 0
+        share = len(self.labels.rows) / max(len(self.labels.rows) + earlier, 1)
+        return corrected(self._before, Linear(share * correction.weight, share * correction.bias))
 
     @cached_property
     def out_of_fold(self) -> Array:
