@@ -86,7 +86,7 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
         if item.digest not in site_of:
             batches.setdefault(str(item.site), []).append(item)
     if batches or own.near_copies is None:
-        dataset = with_near_copies(dataset, [*present.values(), *target])
+        dataset = with_near_copies(dataset, target, features, present.values())
     labelled = {own.site for own in store.teaching().values()}
     arrivals = place(model, features, dataset, batches, labelled)
     site_of |= {item.digest: own.site for own in arrivals for item in batches[own.batch]}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from afield._encoders.features import Features
 from afield._errors import UserError
+from afield._evaluation.copies import completed
 from afield._evaluation.density import fit_density
 from afield._evaluation.routing import matching_site
 from afield._images.near_copies import near_sets, sketches_of
@@ -38,9 +39,17 @@ class Deployment(NamedTuple):
     earlier: dict[str, Any] = {}  # what the last run's metrics say of each site
 
 
-def with_near_copies(dataset: Dataset, among: Collection[Item]) -> Dataset:
+def with_near_copies(
+    dataset: Dataset, target: list[Item], features: Features, others: Collection[Item] = ()
+) -> Dataset:
     """The sets that it already has stay, as some of their images may have gone."""
-    found = near_sets(sketches_of({item.digest: item.path for item in among})[0])
+    found = near_sets(sketches_of({item.digest: item.path for item in (*others, *target)})[0])
+    row_of = {item.digest: row for row, item in enumerate(target)}
+    here = [own for one in found if len(own := [row_of[d] for d in one if d in row_of]) > 1]
+    if here:
+        found += [
+            [target[row].digest for row in own] for own in completed(here, features.of(target))
+        ]
     sets: dict[str, list[str]] = {}
     for digest, first in joined([*found, *(dataset.near_copies or ())]).items():
         sets.setdefault(first, []).append(digest)
@@ -84,7 +93,7 @@ def at_their_sites(
     """For `train`, whose target is still named by the paths that were given."""
     if not dataset.target:
         return dataset, []
-    dataset = with_near_copies(dataset, dataset.target)
+    dataset = with_near_copies(dataset, dataset.target, features)
     batches = {name: [i for i in dataset.target if i.site == name] for name in dataset.sites}
     arrivals = place(model, features, dataset, {k: own for k, own in batches.items() if own})
     site_of = {own.batch: own.site for own in arrivals}
