@@ -144,6 +144,8 @@ class StateReader(NamedTuple):
     def state(self) -> AdaptationState:
         settings, table = self.part("kept"), (self.classes, self.width)
         _check(settings.values(), [table if name == "prompts" else () for name in settings])
+        if settings.get("shrinkage", 1) <= 0:
+            raise ValueError("its shrinkage is not positive")
         domain = self._densities("source"), self._plain("plain")
         return AdaptationState(self._statistics("statistics"), settings, *domain)
 
