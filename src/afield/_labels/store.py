@@ -10,6 +10,7 @@ from afield._errors import first_few
 from afield._files import explaining_write_errors
 from afield._labels import draws
 from afield._labels.reading import LabelTable, read_table
+from afield._readers.moved import present_paths
 from afield._readers.records import Columns
 from afield._readers.tables import read_label_text
 from afield._store.dataset import Dataset, Item
@@ -65,6 +66,12 @@ class LabelStore:
         self.images = {item.digest: item for item in (*dataset.earlier, *dataset.target)}
         for digest in self.labels.keys() & self.images.keys():
             self.labels[digest] = self.labels[digest]._replace(path=self.images[digest].path)
+
+    def follow_files(self) -> None:
+        """Gives each label its image's present path, so that no table names another image by it."""
+        items = [Item(own.path, own.digest, None, own.site) for own in self.labels.values()]
+        for item, path in present_paths(items).items():
+            self.labels[item.digest] = self.labels[item.digest]._replace(path=path)
 
     def population(self, site: str) -> list[Item]:
         if site not in self._populations:
@@ -183,13 +190,7 @@ class LabelStore:
 
     def save(self, run: Path) -> None:
         """The table comes first. If only that is written, the next opening takes it for an edit."""
-        at = {item.path: digest for digest, item in self.images.items()}
-        # An image that has gone may have left its name to another.
-        rows = {
-            own.path: (digest, str(own.label))
-            for digest, own in self.teaching().items()
-            if at.get(own.path, digest) == digest
-        }
+        rows = {own.path: (digest, str(own.label)) for digest, own in self.teaching().items()}
         if rows:
             write_labels(run / LABELS, ((path, label) for path, (_, label) in rows.items()))
         else:  # the other commands refuse a table of no images
@@ -227,6 +228,7 @@ class LabelStore:
         listed = {item.path: digest for digest, item in self.images.items()}
         is_ours = file.name != LABELS or LABELS not in self._tables
         known = {path: digest for path, (digest, _) in seen.items()}
+        known = self._moved(known) | known
         added = dict.fromkeys([*classes, *(str(own.label) for own in self.teaching().values())])
         table, columns = LabelTable(str(file), []), Columns(group=group)
         if len(read_label_text(file).strip().splitlines()) > 1:  # more than a header
@@ -248,6 +250,11 @@ class LabelStore:
             item.path: (item.digest, item.label) for item in table.items if item.label is not None
         }
 
+    def _moved(self, digests: Mapping[str, str]) -> dict[str, str]:
+        """By the paths that the rows are read as, if the images' folder has moved."""
+        now = {path: self.images[own].path for path, own in digests.items() if own in self.images}
+        return {new: digests[old] for old, new in now.items() if Path(new).name == Path(old).name}
+
     def _group(self, items: Iterable[Item]) -> None:
         for item in items:
             if item.digest in self.labels:
@@ -260,8 +267,8 @@ class LabelStore:
             self.draws[site] = draws.draw_behind(labelled, here)
         order, reach, given = self.order(site).digests, self.reach(site), set(labelled)
         waiting = [d for d in order[reach:] if d in given or self._lacks(d)]
-        earlier = [d for d in order[:reach] if d in given] if table.is_the_list else []
         found = draws.answers_among(waiting, labelled, table.is_the_list)
+        earlier = [d for d in order[:reach] if d in given] if table.is_the_list or found else []
         if found:
             last = max(order.index(found[-1]) + 1, len(self.draws[site].digests))
             self.draws[site] = draws.start_of(self.order(site), last)

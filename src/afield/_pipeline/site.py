@@ -117,6 +117,7 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
     for arrival in (own for own in arrivals if own.has_shifted):
         store.draw_anew(arrival.site)
     _add_labels(store, tables, model, features, given)
+    store.follow_files()
     pending = [site for site in model.sites if site not in sites and _has_news(store, model, site)]
     return Deployment(model, features, store, pending + sites, arrivals, read_site_metrics(folder))
 

@@ -61,6 +61,16 @@ def as_they_are_now(items: Sequence[Item]) -> dict[Item, Item]:
     return moved | {item: item for item in items if digests[item.path] == item.digest}
 
 
+def present_paths(items: Sequence[Item]) -> dict[Item, str]:
+    """An image that has gone, and left its name to another, gets a name that no file has."""
+    paths = {item: own.path for item, own in as_they_are_now(items).items()}
+    for item in (own for own in items if own not in paths):
+        stem, suffix = os.path.splitext(item.path)
+        is_taken = os.path.exists(item.path)
+        paths[item] = f"{stem} (gone, {item.digest[:8]}){suffix}" if is_taken else item.path
+    return paths
+
+
 def whereabouts(run: Path, root: str | None) -> Whereabouts:
     """Of the images of the run in that folder, if it holds one."""
     with contextlib.suppress(UserError):

@@ -57,6 +57,7 @@ class TargetLabels:
         if self._stamps() != self._seen:
             store = LabelStore.open(self._run, load_dataset(self._run / IMAGES), self._classes)
             store.use(self.store.dataset)
+            store.follow_files()
             self._hold(store)
 
     def _hold(self, store: LabelStore) -> None:

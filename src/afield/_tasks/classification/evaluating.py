@@ -78,6 +78,7 @@ def evaluate(predictor: RunPredictor, path: str, asked: Scoring) -> dict[str, An
     }
     if asked.is_recorded and (run / run_folder.METRICS).is_file():
         measured = {site: measure(model, store, [site], predict) for site in sites}
+        store.follow_files()
         try:
             _record(run, model, features, store, {k: own for k, own in measured.items() if own})
             if store.teaching().keys() - known and not any(measured.values()):  # too few so far
