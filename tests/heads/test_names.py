@@ -86,6 +86,20 @@ def test_the_text_half_is_read_and_never_saved(siglip, domains, tmp_path):
     assert not any("text" in name for name in load_file(run.path / "model.safetensors"))
 
 
+def test_the_names_that_helped_also_help_at_a_new_site(knowing, domains, tmp_path, monkeypatch):
+    options = {"method": "lda", "backbone": candidates.TEXT_BACKBONE, "settings": {"lda.views": 0}}
+    run = quick_train(domains / "night", tmp_path / "run", **options)
+    prompts, seen, fit = (
+        load_file(run.path / "model.safetensors")["kept.prompts"],
+        [],
+        Lda.fit_gaussians,
+    )
+    monkeypatch.setattr(Lda, "fit_gaussians", lambda *own: seen.append(own[3]) or fit(*own))
+    new = afield.adapt(run, target=domains / "dusk", out=tmp_path / "new")
+    assert np.array_equal(seen[0]["prompts"], prompts)
+    assert torch.equal(load_file(new.path / "model.safetensors")["kept.prompts"], prompts)
+
+
 def test_names_alone_make_a_model_that_nothing_has_checked(knowing, tmp_path, cli):
     truths = write_flat(tmp_path / "site", count=30)
     options = ("--target", tmp_path / "site", "--describe", "hoops=a picture of rings")
@@ -100,6 +114,15 @@ def test_names_alone_make_a_model_that_nothing_has_checked(knowing, tmp_path, cl
     assert "cannot tell" in afield.report(run).read_text("utf-8")
     (table := tmp_path / "l.csv").write_text(f"path,label\n{found[0].path},{found[0].label}")
     assert afield.adapt(run, labels=table, out=tmp_path / "more").metrics["adapted"]["labels"] == 1
+
+
+def test_after_names_alone_no_estimate_is_promised_and_adapt_keeps_them(knowing, tmp_path, cli):
+    said = cli("train", "--classes", ",".join(CLASSES), "--out", run := tmp_path / "r").out
+    assert "label a few" in said and "For an estimate" not in said
+    files = [*write_flat(tmp_path / "site", count=30)]
+    new = afield.adapt(run, target=files, out=tmp_path / "new")
+    before, after = ([row.label for row in afield.load(own).predict(files)] for own in (run, new))
+    assert before == after == [*CLASSES] * 10
 
 
 def test_names_alone_can_say_unknown(knowing, domains, tmp_path):

@@ -16,9 +16,11 @@ from hypothesis import strategies as st
 
 import afield
 import support
+from afield._apps.label.command import open_session
 from afield._store import formats
 from afield._store.tensors import read_tensors, write_tensors
 from changes import TENSORS, change, on_linux, under_a_cap, works_or_is_refused
+from places import labelled, write_site
 from support import hugging_face, quick_train
 
 pytestmark = on_linux
@@ -33,7 +35,13 @@ def runs(domains, tmp_path_factory):
         backbone = hugging_face("dinov2", root / "backbone")
         quick_train(domains / "day", root / "vit", backbone=backbone, method="lda", target=night)
         run = quick_train(domains / "day", root / "plain", method="lda", target=night)
-        afield.adapt(run, labels=night, out=root / "digits")
+        taught = afield.adapt(run, labels=night, max_error=0.3, out=root / "taught")
+        south = write_site(root / "south", "south", 30)
+        labels = labelled(root / "south.csv", sorted(south.iterdir())[:12])
+        both = afield.adapt(taught, target=south, labels=labels, out=root / "digits")
+        assert (
+            afield.load(both).sites == ["sources", "night", "south"] and both.metrics["guarantee"]
+        )
         patch.setattr("afield._pipeline.train.finish", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             quick_train(domains / "day", root / "stopped", settings={"train.checkpoint_seconds": 0})
@@ -88,7 +96,8 @@ def test_a_costly_card_is_refused(runs, tmp_path, kind, edit):
 def test_a_models_tensors(runs, domains, tmp_path):
     def alter(run, data):
         tensors = read_tensors(run / "model.safetensors", formats.WEIGHTS)[0]
-        name = data.draw(st.sampled_from(sorted(tensors)))
+        part = data.draw(st.sampled_from(sorted({name.split(".")[0] for name in tensors})))
+        name = data.draw(st.sampled_from(sorted(own for own in tensors if own.startswith(part))))
         tensors[name] = data.draw(TENSORS)(tensors[name])
         card = json.loads((run / "model.json").read_text())
         card["weights_digest"] = write_tensors(run / "model.safetensors", tensors, formats.WEIGHTS)
@@ -100,6 +109,18 @@ def test_a_models_tensors(runs, domains, tmp_path):
         afield.adapt(run, target=domains / "dusk", out=run / "next")
 
     works_or_is_refused(100, lambda: copy_of(runs / "digits", tmp_path), alter, use_fully)
+
+
+def test_a_label_store(runs, tmp_path):
+    def alter(run, data):
+        file = run / "label-store.json"
+        file.write_text(json.dumps(change(data, json.loads(file.read_text()))))
+
+    def use_fully(run):
+        afield.adapt(run, out=run / "next")
+        open_session(run).queues["target"].lease("tab")
+
+    works_or_is_refused(60, lambda: copy_of(runs / "digits", tmp_path), alter, use_fully)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +145,8 @@ def test_a_stopped_run(runs, tmp_path, name):
     def resume(run):
         assert afield.resume(run).metrics["method"] == "erm"
 
-    works_or_is_refused(40, lambda: copy_of(runs / "stopped", tmp_path), alter, resume)
+    count = 120 if name == "images.json" else 40  # of which few changes are harmless
+    works_or_is_refused(count, lambda: copy_of(runs / "stopped", tmp_path), alter, resume)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
