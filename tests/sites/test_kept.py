@@ -8,6 +8,8 @@ import pytest
 
 import afield
 from afield._apps.label.command import open_session
+from afield._labels.store import LabelStore
+from afield._readers.moved import load_dataset
 from afield._store.card import load_card
 from afield._store.model import load_model
 from places import (
@@ -21,7 +23,7 @@ from places import (
     write_site,
     write_table,
 )
-from support import quick_train
+from support import CLASSES, quick_train
 
 
 def answers(run, place, **options):
@@ -203,3 +205,25 @@ def test_labels_csv_may_be_edited_by_hand(field, copy_of, adapt):
     # The two that were taken back are holes in the draw, and the new one is not of it.
     assert (new.metrics["measured"]["images"], new.metrics["measured"]["skipped"]) == (58, 2)
     assert dropped in rows_in(new.path / "to-label.csv")
+
+
+def labels_in(run):
+    store = LabelStore.open(run, load_dataset(run / "images.json"), CLASSES)
+    return {own.path: own.label for own in store.teaching().values()}
+
+
+@pytest.mark.parametrize("left", ["", "path,label\n", "path\n{}\n", "path,label\n{},\n"])
+def test_a_table_that_was_saved_empty_takes_no_label_back(field, copy_of, capsys, left):
+    before = rows_in(file := copy_of(field.taught) / "labels.csv")
+    file.write_text(left.format(min(before)), "utf-8")
+    assert labels_in(file.parent) == before
+    assert "has lost all of its 60 labels" in capsys.readouterr().err
+
+
+def test_a_row_that_gives_no_label_is_named(field, copy_of, capsys):
+    before = rows_in(file := copy_of(field.taught) / "labels.csv")
+    twice, mistyped = [*rows_in(file.parent / "to-label.csv")][:2]
+    write_table(file, [*before.items(), (twice, "rings;down"), (f"{mistyped}g", "down")])
+    assert labels_in(file.parent) == before
+    said = capsys.readouterr().err
+    assert f"{twice} (rings;down)" in said and f"{mistyped}g" in said

@@ -72,6 +72,8 @@ def read_table(
         if not (is_ours or known):
             raise
         reading = error.reading
+    if is_ours or known:  # whose rows may outlive their images
+        reading.notes.clear()
     screen_held_out(reading, classes)
     if reading.problem:
         raise UserError(f"{reading.problem} Give each image the name of one class.")

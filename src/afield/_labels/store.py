@@ -55,7 +55,7 @@ class LabelStore:
         store = cls(dataset, read_labels_file(file) if file.is_file() else None)
         store.draws = {site: Draw() for site in dataset.sites} | store.draws
         for name in (own for own in TABLES if dataset.sites and (run / own).is_file()):
-            store._take_edits(run / name, classes, root, group)
+            store._take_edits(name, store._read_own(run / name, classes, root, group))
             if name == LABELS and not file.is_file():  # from before there was a store
                 store.confirmed |= {str(own.label) for own in store.labels.values()}
         return store
@@ -220,35 +220,40 @@ class LabelStore:
         own._tables.clear()
         return own
 
-    def _take_edits(
+    def _read_own(
         self, file: Path, classes: Sequence[str], root: str | None, group: str | None
-    ) -> None:
-        seen = self._tables.get(file.name, {})
-        # Old rows mean the images that they did. So does every row that afield itself wrote.
+    ) -> LabelTable:
+        """Old rows mean the images that they did. So does every row that afield itself wrote."""
+        if len(read_label_text(file).strip().splitlines()) < 2:  # a header at the most
+            return LabelTable(str(file), [])
         listed = {item.path: digest for digest, item in self.images.items()}
-        is_ours = file.name != LABELS or LABELS not in self._tables
-        known = {path: digest for path, (digest, _) in seen.items()}
+        known = {path: digest for path, (digest, _) in self._tables.get(file.name, {}).items()}
         known = self._moved(known) | known
+        is_ours = file.name != LABELS or LABELS not in self._tables
         added = dict.fromkeys([*classes, *(str(own.label) for own in self.teaching().values())])
-        table, columns = LabelTable(str(file), []), Columns(group=group)
-        if len(read_label_text(file).strip().splitlines()) > 1:  # more than a header
-            table = read_table(str(file), root, columns, [*added], listed, known, is_ours)
-        before = dict(seen.values())
-        now = {item.digest: item.label for item in table.items if item.label is not None}
-        for digest in before.keys() - now.keys():
+        table = read_table(str(file), root, Columns(group=group), [*added], listed, known, is_ours)
+        for note in table.notes:
+            log.warning(note)
+        if lost := [f"{path} ({reason})" for path, reason in table.unreadable.items()]:
+            log.warning(f"{file} has labels for what cannot be read: {first_few(lost, 3)}.")
+        return table._replace(is_the_list=file.name == TO_LABEL)
+
+    def _take_edits(self, name: str, table: LabelTable) -> None:
+        before = dict(self._tables.get(name, {}).values())
+        filled = [item for item in table.items if item.label is not None]
+        if not filled and len(before) > 1:  # as a failed saving leaves it
+            log.warning(
+                f"{table.path} has lost all of its {len(before):,} labels. The run keeps them. To"
+                " take some back, delete just their rows."
+            )
+            return
+        for digest in before.keys() - {item.digest for item in filled}:
             if digest in self.labels and self.labels[digest].label == before[digest]:
                 self.withdraw(digest)
-        edits = [
-            item
-            for item in table.items
-            if item.digest in now and before.get(item.digest) != item.label
-        ]
-        edited = table._replace(items=edits, is_the_list=file.name == TO_LABEL)
-        self.add(edited, self.dataset.sites[-1], "chosen" if file.name == TO_TEACH else "given")
+        edited = table._replace(items=[i for i in filled if before.get(i.digest) != i.label])
+        self.add(edited, self.dataset.sites[-1], "chosen" if name == TO_TEACH else "given")
         self._group(item for item in table.items if item.group)
-        self._tables[file.name] = {
-            item.path: (item.digest, item.label) for item in table.items if item.label is not None
-        }
+        self._tables[name] = {item.path: (item.digest, str(item.label)) for item in filled}
 
     def _moved(self, digests: Mapping[str, str]) -> dict[str, str]:
         """By the paths that the rows are read as, if the images' folder has moved."""
