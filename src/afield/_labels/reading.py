@@ -31,6 +31,7 @@ class LabelTable(NamedTuple):
     hint: str = ""  # how to get labels, if it has none
     is_the_list: bool = False  # whether it is known to answer the random draw
     drawn: Mapping[str, Drawn] = {}  # where a run knows that of an image
+    as_given: Mapping[str, str] = {}  # each path as the user would write it
 
 
 def likely_meant(name: str, classes: Collection[str]) -> str | None:
@@ -97,7 +98,8 @@ def read_table(
                 f"{copy}. Keep one of the two."
             )
     lost = {r.path: unreadable[r.path] for r in records if r.label and r.path not in digests}
-    return LabelTable(reading.path, items, lost, notes, reading.hint)
+    as_given = {os.path.abspath(record.path): record.path for record in reading.records}
+    return LabelTable(reading.path, items, lost, notes, reading.hint, as_given=as_given)
 
 
 def _renamed(

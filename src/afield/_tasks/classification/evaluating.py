@@ -54,6 +54,7 @@ def evaluate(predictor: RunPredictor, path: str, asked: Scoring) -> dict[str, An
     items, skipped = [item for item in items if item.digest not in learnt], dict(table.unreadable)
     gone = features.preload({item.digest: item.path for item in items})
     skipped |= {item.path: gone[item.digest] for item in items if item.digest in gone}
+    skipped = {table.as_given.get(file, file): reason for file, reason in skipped.items()}
     for file, reason in skipped.items():
         log.warning(f"Skipping {file}: {reason}.")
     items = [item for item in items if item.digest not in gone]
