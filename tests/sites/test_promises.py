@@ -186,3 +186,10 @@ def test_evaluate_says_whether_the_guarantee_held(field, tmp_path, cli):
     (new / "rings").rename(new / "spare"), (new / "down").rename(new / "rings")
     (new / "spare").rename(new / "down")
     assert "at north did not hold: " in cli("evaluate", field.shipped, new).out
+
+
+def test_a_site_of_a_few_bursts_is_still_adapted_to_and_familiar(field, adapt, tmp_path):
+    bursts(tmp_path / "site", 6, 8)
+    metrics = adapt(field.shipped, target=tmp_path / "site").metrics
+    assert [*metrics["sites"]] == ["north", "site"] and metrics["verdict"] == "unknown"
+    assert metrics["head"]["target_shares"] and metrics["review"]["unfamiliar"] < 0.2

@@ -14,7 +14,7 @@ from afield._arrays import Array
 from afield._files import damaged
 from afield._store import formats
 
-_FEWEST_A_CLASS = 10
+_FEWEST_A_CLASS, _FEWEST_DISTINCT = 10, 30
 _USES = ("train", "validation", "unlabeled", "target", "test", "gallery", "earlier")
 
 
@@ -58,12 +58,20 @@ class Dataset(NamedTuple):
 
     def at_site(self, site: str) -> list[Item]:
         """Its images in the order of their checksums, which is random. Near copies count once."""
-        own = sample_of([i for i in (*self.earlier, *self.target) if i.site == site], sys.maxsize)
+        own = self._with_copies(site)
         here, copies = {item.digest for item in own}, set()
         for digests in self.near_copies or ():
             # By the digests' ends, so that the one that stays has a random place in the order.
             copies.update(sorted(here.intersection(digests), key=lambda own: own[::-1])[1:])
         return [item for item in own if item.digest not in copies]
+
+    def to_fit(self, site: str) -> list[Item]:
+        """The same, unless too few are left to show what the site is like, as of a few videos."""
+        distinct = self.at_site(site)
+        return distinct if len(distinct) >= _FEWEST_DISTINCT else self._with_copies(site)
+
+    def _with_copies(self, site: str) -> list[Item]:
+        return sample_of([i for i in (*self.earlier, *self.target) if i.site == site], sys.maxsize)
 
     def moved(self, places: Mapping[str, str]) -> "Dataset":
         """With each path that `places` has replaced."""

@@ -24,7 +24,7 @@ class Arrival(NamedTuple):
 
     batch: str
     site: str
-    items: list[Item]  # in a random order, with one of each set of near copies
+    items: list[Item]  # in a random order, as `Dataset.to_fit` gives them
     has_shifted: bool  # from the site that they join
 
 
@@ -69,7 +69,7 @@ def place(
     arrivals = []
     for batch, every in batches.items():
         alone = dataset._replace(target=[item._replace(site=batch) for item in every], earlier=[])
-        items = alone.at_site(batch)
+        items = alone.to_fit(batch)
         rows = model.neck.rows(features.of(items[:SAMPLE_ROWS]))
         density = fit_density(rows, rows[:0, 0])
         if match := matching_site(sites, with_labels, rows, density):

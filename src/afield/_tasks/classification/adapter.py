@@ -67,15 +67,19 @@ class ClassifierAdapter:
         self._features, self.site = deployment.features, site
         self._arrivals = [own for own in deployment.arrivals if own.site == site]
         self.images = self._readable(store.population(site))  # in a random order
-        self._sampled = (self.images or self._readable(_items(store, site)))[:MOST_TARGET_ROWS]
-        rows = self._rows_of(model, self._sampled)
-        self._sampled, self._sample = self._sampled[:SAMPLE_ROWS], rows[:SAMPLE_ROWS]
+        self._sampled = (self.images or self._readable(_items(store, site)))[:SAMPLE_ROWS]
+        self._sample = self._rows_of(model, self._sampled)
+        to_fit = self._readable(store.dataset.to_fit(site)[:MOST_TARGET_ROWS]) or self._sampled
+        rows = self._rows_of(model, to_fit)
         self._items: list[Item] = []
         self.has_shifted = any(own.has_shifted for own in self._arrivals)
         self.notes, self.priors = self._on_the_arrivals(model), None
         self.on_the_start = [f"The head for {site} starts as it was saved."]
 
-        densities, known = self._densities(model), model.sites.get(site, SiteState())
+        densities, known = (
+            self._densities(model, rows[:SAMPLE_ROWS]),
+            model.sites.get(site, SiteState()),
+        )
         plain = known.plain
         if not plain or (self._arrivals and len(rows) >= _images_of(known)):
             plain = fit_plain(model.neck.rows(self._features.plain), rows)
@@ -146,12 +150,12 @@ class ClassifierAdapter:
             return True
         return bool(self._arrivals) and not known.learnt and images >= _images_of(known)
 
-    def _densities(self, model: FittedModel) -> list[Density]:
+    def _densities(self, model: FittedModel, sample: Array) -> list[Density]:
         known = model.sites.get(self.site, SiteState())
         densities = list(known.densities)
-        if len(densities) < 2 and not self.has_shifted and len(self._sample) >= _images_of(known):
+        if len(densities) < 2 and not self.has_shifted and len(sample) >= _images_of(known):
             is_wanted = self._arrivals or not densities
-            own = fit_density(self._sample, np.empty(0)) if is_wanted else None
+            own = fit_density(sample, np.empty(0)) if is_wanted else None
             return [own] if own else densities
         for arrival in (own for own in self._arrivals if own.has_shifted or not densities):
             rows = self._rows_of(model, arrival.items[:SAMPLE_ROWS])

@@ -51,9 +51,10 @@ def conclude(fitted: Fitted) -> ClassifierOutcome:
     dataset, arrivals = at_their_sites(source, features, dataset)
     deployment = Deployment(source, features, LabelStore(dataset), dataset.sites, arrivals)
     if not dataset.sites:
-        about = {"notes": head.notes_, "target_shares": None} if head else None
-        for note in head.notes_ if head else ():
+        notes = head.adapt(source.head.weight.T[:0]).notes_ if head else []  # which say so
+        for note in notes:
             log.info(note)
+        about = {"notes": notes, "target_shares": None} if head else None
         return ClassifierOutcome(source, deployment, {}, about, wishes)
     outcome = at_each_site(deployment, start, fitted.review)
     adapts = head and (head.needs.target_if_given or head.needs.target_afterwards)
