@@ -2,8 +2,8 @@
 
 python benchmarks/promises.py --data field --seeds 0
 
-Labels come from 60% of each target, and the truth is the rest. The wishes are mild, as these targets
-are too small to prove much: 20% error at most, and 80% of the commonest class caught.
+Labels come from 60% of each target, and the truth is the rest. The wishes are mild, as these
+targets are too small to prove much: 20% error at most, and 80% of the commonest class caught.
 """
 
 from collections import defaultdict
@@ -81,8 +81,8 @@ def checks(team: Rehearsal, rest: Case) -> dict[str, float]:
 def report(every: list[Case], draws: int) -> None:
     found = defaultdict(list)
     for case in every:
-        trained, (offered, rest) = Rehearsal(case), split(case)
-        name = case.source.classes[np.bincount(offered.truths).argmax()]
+        trained = Rehearsal(case)
+        name = case.source.classes[np.bincount(split(case)[0].truths).argmax()]
         trained.wanted = ReviewConfig(max_error=ERROR, recall={name: RECALL})
         for seed in range(-(-draws // len(every))):
             for way, held in ways(trained, *split(case._replace(seed=seed)), seed):

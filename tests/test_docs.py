@@ -80,3 +80,9 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     names["pictures"] = [picture(label, seed=n, side=64) for n, label in enumerate(labels)]
     exec(in_a_notebook, names)
     assert len(names["answers"]) == 6 and set(names["answers"].label) <= set(CLASSES)
+
+
+def test_no_page_holds_a_merge_conflict():
+    assert [
+        page for page, text in PAGES.items() if re.search("^[<>]{7} ", text, re.MULTILINE)
+    ] == []

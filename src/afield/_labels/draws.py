@@ -7,6 +7,7 @@ on the way, as a model that has learnt more then draws only the images that are 
 """
 
 import itertools
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -23,6 +24,11 @@ _FEWEST_IN_ORDER = 8  # 8! is over 1 / _BY_CHANCE
 def strata_of(digests: Sequence[str], scores: Array) -> dict[str, bool]:
     """Whether each image is among those that score highest for the rare class."""
     return dict(zip(digests, (scores > np.quantile(scores, 1 - _STRATUM)).tolist(), strict=True))
+
+
+def by_strata(labels: int) -> int:
+    """How many labels of a draw by strata weigh as much as so many of a plain one."""
+    return math.ceil(labels * (1 + (_OVERSAMPLING - 1) * _STRATUM))
 
 
 def continued(draw: Draw, kept: int, images: Sequence[str], strata: Mapping[str, bool]) -> Draw:

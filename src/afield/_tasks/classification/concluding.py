@@ -10,7 +10,7 @@ from afield._evaluation.estimate import Estimate
 from afield._evaluation.review import ReviewConfig, is_unsure
 from afield._evaluation.thresholds import SKIPPED, Labelled, fit_review
 from afield._evaluation.trade_off import trade_off
-from afield._labels.draws import strata_of
+from afield._labels.draws import by_strata, strata_of
 from afield._labels.samples import sample_at
 from afield._labels.store import LabelStore
 from afield._report.wording import counting
@@ -36,12 +36,15 @@ class SiteOutcome(NamedTuple):
     head: dict[str, Any]  # what was done
     news: list[str]  # as much of that as the terminal shows
 
-    def sought(self) -> int | None:
-        """A class that the user must not miss, until labels show it to be common. Or a rare one."""
+    def sought(self, is_sure: bool = False) -> int | None:
+        """A class that the user must not miss, unless it is common, or else a rare one.
+
+        Before some labels, a head may take a rare class for a common one.
+        """
         card, update = self.model.card, self.learnt.update
+        may_be_rare = not is_sure and len(update.labels.rows) < _LABELS_TO_TELL
         for index in map(card.classes.index, card.review.recall):
-            share = (self.learnt.logits.argmax(1) == index).mean()
-            if share <= _COMMON or len(update.labels.rows) < _LABELS_TO_TELL:
+            if may_be_rare or (self.learnt.logits.argmax(1) == index).mean() <= _COMMON:
                 return index
         return update.rare_class()
 
@@ -49,7 +52,7 @@ class SiteOutcome(NamedTuple):
         return self.learnt.update.worth_labelling(count, self.sought())
 
     def strata(self) -> dict[str, bool]:
-        if (index := self.sought()) is None:
+        if (index := self.sought(is_sure=True)) is None:
             return {}
         logits = self.learnt.logits
         lead = logits[:, index] - np.delete(logits, index, 1).max(1)
@@ -121,7 +124,7 @@ def conclude_site(
         notes.append(f"What labels showed of {site} does not count for images that have shifted.")
     count = len(learnt.update.labels.rows) * learnt.is_new_head
     taught = [f"It then learnt from {counting(count, 'label')}."] * bool(count)
-    return SiteOutcome(
+    found = SiteOutcome(
         model,
         learnt,
         adapter.estimate_for(model),
@@ -132,6 +135,12 @@ def conclude_site(
         {"notes": [*notes, *adapter.on_the_start, *taught], "target_shares": adapter.priors},
         notes + adapter.on_the_start * (not taught and adapter.is_new_head),
     )
+    if wishes and random is None and found.strata():  # the labels to come will weigh less
+        dearer = (
+            own.model_copy(update={"more": own.more and by_strata(own.more)}) for own in wishes
+        )
+        return found._replace(wishes=[*dearer])
+    return found
 
 
 def _as_arrays(

@@ -15,13 +15,10 @@ def most_moved(answered: dict[str, Answered], most: int) -> dict[str, Answered]:
     return {name: shares for name, shares in answered.items() if name in kept}
 
 
-def review_sentences(review: Review | None, briefly: bool = False) -> list[str]:
-    if not review:
-        return []
-    shares = {"unsure": review.unsure, "unfamiliar": review.unfamiliar}
+def on_the_marks(review: Review | None) -> list[str]:
+    shares = {"unsure": review.unsure, "unfamiliar": review.unfamiliar} if review else {}
     marked = [f"{percent(share)} as {mark}" for mark, share in shares.items() if share is not None]
-    lead = f"Of the target's images, the model marks {' and '.join(marked)}."
-    return [lead, *review.notes] if marked and not (briefly and review.notes) else review.notes
+    return [f"Of the target's images, the model marks {' and '.join(marked)}."] * bool(marked)
 
 
 def origin(metrics: ClassifierMetrics) -> str:

@@ -34,7 +34,7 @@ def report_values(folder: Path, card: Card, dataset: Dataset) -> ReportValues:
     values: dict[str, Any] = {
         "metrics": metrics,
         "verdict": verdict_of(metrics, folder),
-        "review": answers.review_sentences(metrics.review),
+        "review": answers.on_the_marks(metrics.review),
         "origin": metrics.adapted and answers.origin(metrics),
         "role": role,
         "coverage": charts.coverage(points) if len(points) > 1 else None,

@@ -22,7 +22,8 @@ def print_run(folder: Path) -> list[str]:
     verdict = verdict_of(metrics, folder)
     say(verdict.headline, *verdict.details, *(f"  Doubt: {doubt}" for doubt in verdict.doubts))
     if metrics.adapted and any(own.labels for own in metrics.sites.values()):
-        say(*answers.review_sentences(metrics.review, briefly=True), answers.origin(metrics))
+        notes = metrics.review.notes if metrics.review else []
+        say(*(notes or answers.on_the_marks(metrics.review)), answers.origin(metrics))
     else:
         _print_evidence(metrics, classes_of(folder))
     if len(metrics.sites) > 1:
@@ -102,7 +103,8 @@ def _print_evidence(metrics: ClassifierMetrics, classes: list[str]) -> None:
         )
         if rest := len(metrics.answered) - len(shown):
             say(f"The other {rest:,} differ less; metrics.json has them all.")
-    if sentences := answers.review_sentences(metrics.review):
+    notes = metrics.review.notes if metrics.review else []
+    if sentences := [*answers.on_the_marks(metrics.review), *notes]:
         say("", *sentences)
 
 

@@ -138,7 +138,8 @@ def _to_improve(metrics: ClassifierMetrics, measured: Measured, run: Path) -> li
         teach = command("adapt", run, "--labels", "LABELLED_IMAGES", "--out", unused_name(run))
         return [Step(advice, teach)]
     aim = "To reach the guarantee" if wishes else "To improve the model and narrow the figure"
-    return _to_label(f"{aim}, label more in to-label.csv or in the browser:", run)[:1]
+    what = "the skipped images and more" if measured.skipped else "more"
+    return _to_label(f"{aim}, label {what} in to-label.csv or in the browser:", run)[:1]
 
 
 def _to_label(advice: str, run: Path) -> list[Step]:
