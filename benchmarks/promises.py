@@ -50,7 +50,7 @@ def ways(trained: Rehearsal, offered: Case, rest: Case, seed: int) -> Iterator[t
     # Each promise is taken at the first look that makes it, and the interval when it is best.
     stopped = {key: own for look in reversed(looks) for key, own in look.items()}
     best = max(looks, key=lambda look: look.get("low end", 0))
-    yield "stopping when it looks good", stopped | {"interval": best.get("interval", True)}
+    yield "stopping when it looks good", stopped | {k: best[k] for k in ("interval", "width")}
     yield (
         "half chosen to teach",
         checks(start.branch().teach(LABELS // 2).measure(LABELS // 2), rest),
