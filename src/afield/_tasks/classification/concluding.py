@@ -85,8 +85,8 @@ def conclude_site(
     known = {digest: (predicted[row], confidence[row]) for digest, row in row_of.items()}
     for digest, own in store.labels.items():
         if own.site == site:
-            found = known.get(digest)
-            prediction = found and (model.card.labels[found[0]], min(found[1], 1.0))
+            pair = known.get(digest)
+            prediction = pair and (model.card.labels[pair[0]], min(pair[1], 1.0))
             store.labels[digest] = own._replace(prediction=prediction)
     measured = (
         measure(model, store, [site], lambda _: known, to_score=False) if is_measured else None
