@@ -146,3 +146,18 @@ def skip_reports(patch):
     """A report takes longer than a tiny run."""
     for module in ("train", "finish"):
         patch.setattr(f"afield._pipeline.{module}.report", lambda folder: None)
+
+
+def without_the_plain(monkeypatch):
+    """A list to record passes in, which forgets those of afield's own plain images."""
+    from afield._encoders import features
+
+    passes, plain_features = [], features.plain_features
+
+    def forgotten(*given, **options):
+        before, found = len(passes), plain_features(*given, **options)
+        del passes[before:]
+        return found
+
+    monkeypatch.setattr(features, "plain_features", forgotten)
+    return passes

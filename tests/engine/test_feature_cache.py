@@ -13,13 +13,13 @@ import afield
 from afield._encoders.cache import cache_file
 from afield._encoders.row_cache import RowCache
 from afield._torch_engine import engine
-from support import hugging_face, quick_train, weights
+from support import hugging_face, quick_train, weights, without_the_plain
 
 
 @pytest.fixture
 def embedded(monkeypatch):
-    """The size of each batch that goes through a backbone."""
-    sizes, embed = [], engine.embed
+    """The size of each batch of the user's images that goes through a backbone."""
+    sizes, embed = without_the_plain(monkeypatch), engine.embed
     monkeypatch.setattr(
         engine, "embed", lambda *given: sizes.append(len(given[2])) or embed(*given)
     )

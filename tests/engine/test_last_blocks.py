@@ -4,7 +4,7 @@ from safetensors.torch import load_file
 
 import afield
 from afield._torch_engine.embedder import embed
-from support import hugging_face, quick_train, weights
+from support import hugging_face, quick_train, weights, without_the_plain
 
 LAST = {"model.last_blocks": 1}
 
@@ -19,7 +19,7 @@ def vit(tmp_path_factory):
 def test_only_the_last_blocks_learn_and_each_image_passes_the_others_once(
     vit, domains, tmp_path, monkeypatch, method
 ):
-    images = []
+    images = without_the_plain(monkeypatch)
 
     def counted(backbone, hardware, inputs, steady=False):
         images.append(len(inputs) * (inputs.ndim == 4))

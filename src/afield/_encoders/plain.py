@@ -1,15 +1,17 @@
 """The features of images of one plain colour."""
 
-import hashlib
+import functools
 
 import numpy as np
 
 from afield._arrays import Array, batches
 from afield._encoders.base import BATCH, Encoder
 from afield._encoders.cache import FeatureCache
+from afield._images.decoding import Decoding
 from afield._images.plain import plain_image
 
 _FEWEST_IMAGES, _MOST_IMAGES, _OPERATIONS = 96, 768, 2e11
+_VERSION = 1  # of `plain_image`, in the cache's keys
 
 
 def plain_features(encoder: Encoder, *, cached: bool) -> Array:
@@ -19,13 +21,18 @@ def plain_features(encoder: Encoder, *, cached: bool) -> Array:
     )
     cache, found = FeatureCache(encoder, writes=True) if cached else None, []
     for numbers in map(range(int(count)).__getitem__, batches(int(count), BATCH)):
-        pixels = np.stack([plain_image(number, encoder.preprocessing) for number in numbers])
-        key, parts = f"plain-{hashlib.sha256(pixels.tobytes()).hexdigest()[:32]}", []
+        key, parts = f"plain-{_VERSION}-{numbers.start}-{numbers.stop}", []
         for index, part in enumerate(encoder.parts):
             if cache is None or (rows := cache.read(key, index)) is None:
-                rows = part.encode_part(pixels, steady=False)
+                rows = part.encode_part(_batch(numbers, encoder.preprocessing), steady=False)
                 if cache is not None:
                     cache.write({key: rows}, index)
-            parts.append(rows.reshape(len(pixels), -1))
+            parts.append(rows.reshape(len(numbers), -1))
         found.append(encoder.join(parts))
     return np.vstack(found)
+
+
+@functools.lru_cache(2 * _MOST_IMAGES // BATCH)
+def _batch(numbers: range, how: Decoding) -> Array:
+    """Drawing them costs more than a small network's pass, and a bench needs them for every run."""
+    return np.stack([plain_image(number, how) for number in numbers])
