@@ -7,6 +7,7 @@ from afield._images.near_copies import first_of_each
 from afield._labels.draws import start_of, weights_of
 from afield._labels.store import LabelStore
 from afield._store.dataset import Item
+from afield._store.labels import BY_THE_USER
 
 
 class Sample(NamedTuple):
@@ -41,7 +42,10 @@ def sample_at(store: LabelStore, site: str, to_score: bool) -> Sample:
         return store.images.get(digest) or Item(stored[digest].path, digest, None, site)
 
     here, dataset = {item.digest for item in store.population(site)}, store.dataset
-    for images in ((*dataset.earlier, *dataset.target), dataset.target):
+    wholes = [[*dataset.earlier, *dataset.target], dataset.target]
+    if dataset.is_picked and store.teaching(site):
+        wholes.pop()
+    for images in wholes:
         every = [labelled(item) for item in images if item.site == site]
         if every and all(item.label for item in every if item.digest in here):
             every = [item for item in every if item.label]
@@ -50,7 +54,9 @@ def sample_at(store: LabelStore, site: str, to_score: bool) -> Sample:
     weights = weights_of(start_of(store.order(site), store.reach(site)))
     weights = {d: weight for d, weight in weights.items() if d in here or d in stored}
     kind = "draw" if weights else "stated"
-    weights = {d: 1.0 for d, own in stored.items() if own.drawn == "stated"} | weights
+    # Those of a test set that were then handed over may have been picked from it.
+    stated = BY_THE_USER if to_score else ("stated",)
+    weights = {d: 1.0 for d, own in stored.items() if own.drawn in stated} | weights
     return Sample([labelled(image(digest)) for digest in weights], [*weights.values()], kind)
 
 

@@ -16,6 +16,7 @@ from afield._readers.tables import read_label_text
 from afield._store.dataset import Dataset, Item
 from afield._store.label_files import write_labels
 from afield._store.labels import (
+    BY_THE_USER,
     Draw,
     Drawn,
     Label,
@@ -27,6 +28,8 @@ from afield._store.run_folder import LABEL_STORE, LABELS, TO_LABEL, TO_TEACH
 
 TABLES = (LABELS, TO_TEACH, TO_LABEL)
 _FIRST_ROWS = 10
+# An image stays in a random sample however else it is met, or the rest would not be random.
+_RANKS = {"random": 4, "stated": 3, "tested": 2, "chosen": 1, "confirmed": 1, "given": 0}
 
 
 class LabelStore:
@@ -114,18 +117,17 @@ class LabelStore:
         """For a site whose images are no longer those that its labels were a sample of."""
         self.draws[site] = Draw()
         for digest, own in self.labels.items():
-            if own.site == site and own.drawn in ("random", "stated"):
+            if own.site == site and own.drawn in ("random", *BY_THE_USER):
                 self.labels[digest] = own._replace(drawn="given")
 
     def put(self, new: Label) -> None:
         """A label that changes keeps what is known of its image's draw and group."""
         if old := self.labels.pop(new.digest, None):
-            is_known = new.drawn != "random" and old.drawn != "given" and old.label is not None
             if old.label is not None and (new.label is None or old.teaches > new.teaches):
                 new = new._replace(label=old.label)
             new = new._replace(
                 site=old.site,
-                drawn=old.drawn if is_known or old.drawn == "random" else new.drawn,
+                drawn=max(old.drawn, new.drawn, key=_RANKS.__getitem__),
                 group=new.group or old.group,
                 teaches=new.teaches or (old.teaches and old.label is not None),
                 prediction=old.prediction,
@@ -157,10 +159,10 @@ class LabelStore:
             drawn = "chosen"  # it is a copy of that list
         filled = [n for n, item in enumerate(table.items, 1) if item.label is not None]
         # The rest of a table that follows the draw is not known to be random.
-        drawn = "given" if answers and drawn == "stated" else drawn
+        drawn = "given" if answers and drawn in BY_THE_USER else drawn
         changed = []
         for item in table.items[: max(filled, default=0)]:
-            if item.label is None and drawn != "stated":
+            if item.label is None and drawn not in BY_THE_USER:
                 continue
             how = "random" if item.digest in answers else table.drawn.get(item.digest, drawn)
             does_teach = teaches or how == "random"

@@ -11,7 +11,6 @@ from afield._dataset.roles import DataConfig, read_targets
 from afield._encoders.base import Engine
 from afield._encoders.features import Features
 from afield._errors import UserError, first_few, suggest
-from afield._evaluation.routing import nearest_site
 from afield._images.forms import reading_notes
 from afield._labels.reading import LabelTable, as_items, check_new_classes
 from afield._labels.store import LabelStore
@@ -26,7 +25,7 @@ from afield._store.dataset import Dataset, Item
 from afield._store.metrics import read_site_metrics
 from afield._store.model import FittedModel, load_model
 from afield._store.state import checksum_of_labels
-from afield._tasks.sites import Deployment, newest_last, place, with_near_copies
+from afield._tasks.sites import Deployment, newest_last, place, site_of_labels, with_near_copies
 from afield._tasks.table import task_named
 
 
@@ -110,6 +109,7 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
             sites=sites,
             earlier=earlier,
             near_copies=dataset.near_copies,
+            is_picked=_is_picked(own, here, present) if given.target else own.is_picked,
         )
     )
     elsewhere = store.images.keys() - store.teaching().keys() - store.withdrawn
@@ -120,6 +120,16 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
     store.follow_files()
     pending = [site for site in model.sites if site not in sites and _has_news(store, model, site)]
     return Deployment(model, features, store, pending + sites, arrivals, read_site_metrics(folder))
+
+
+def _is_picked(known: Dataset, target: set[str], present: Collection[Item]) -> bool:
+    """Whether the target leaves out images that the run was given together with its own."""
+    items = [item for item in (*known.earlier, *known.target) if item in present]
+    batches = {(item.site, item.domain) for item in items if item.digest in target}
+    is_the_same = known.is_picked and target <= {item.digest for item in known.target}
+    return is_the_same or any(
+        i.digest not in target and (i.site, i.domain) in batches for i in items
+    )
 
 
 def _tables(
@@ -148,14 +158,8 @@ def _add_labels(
     features: Features,
     given: Given,
 ) -> None:
-    """An image that is in no target goes to the site that its table is nearest to."""
-    sites = store.dataset.sites
     for table, origin in tables:
-        site, strays = sites[-1], [i for i in table.items if i.digest not in store.images]
-        if len(sites) > 1 and (strays := _readable(strays, features, store.dataset.skipped)):
-            rows = model.neck.rows(features.of(strays))
-            centres = {own: model.neck.rows(features.of(store.population(own))) for own in sites}
-            site = nearest_site({own: [r.mean(0)] for own, r in centres.items() if len(r)}, rows)
+        site = site_of_labels(model, features, store, table.items)
         if origin:
             store.adopt_draws(origin)
         store.add(table, site, "stated" if given.random else "given")

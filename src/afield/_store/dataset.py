@@ -46,6 +46,7 @@ class Dataset(NamedTuple):
     sites: list[str] = []  # of the target, with the newest last
     earlier: list[Item] = []  # the images of earlier targets that this one does not repeat
     near_copies: list[list[str]] | None = None  # sets of digests among both, once looked for
+    is_picked: bool = False  # whether the target is a part of an earlier one, and so no sample
 
     @classmethod
     def empty(cls, classes: list[str]) -> "Dataset":

@@ -8,9 +8,10 @@ from pydantic import Field
 from afield._files import damaged
 from afield._store import formats
 
-# By afield's random draw; at random, as the user states; to teach; among many of one predicted
-# class, which a person confirmed at a glance; or in some unknown way.
-Drawn = Literal["random", "stated", "chosen", "confirmed", "given"]
+# By afield's random draw; at random, as the user stated to `adapt`, or only to `evaluate`;
+# to teach; among many of one predicted class, which a person confirmed at a glance; or otherwise.
+Drawn = Literal["random", "stated", "tested", "chosen", "confirmed", "given"]
+BY_THE_USER: tuple[Drawn, ...] = ("stated", "tested")
 
 
 class Label(NamedTuple):

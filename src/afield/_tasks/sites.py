@@ -4,11 +4,12 @@ import itertools
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from afield._arrays import Array
 from afield._encoders.features import Features
 from afield._errors import UserError
 from afield._evaluation.copies import completed
 from afield._evaluation.density import fit_density
-from afield._evaluation.routing import matching_site
+from afield._evaluation.routing import matching_site, nearest_site
 from afield._images.near_copies import near_sets, sketches_of
 from afield._labels.samples import joined
 from afield._labels.store import LabelStore
@@ -16,7 +17,7 @@ from afield._store.card import MOST_SITES, SOURCES
 from afield._store.dataset import Dataset, Item
 from afield._store.model import FittedModel
 
-SAMPLE_ROWS = 2000
+SAMPLE_ROWS, _ROWS_FOR_A_CENTRE = 2000, 200
 
 
 class Arrival(NamedTuple):
@@ -85,6 +86,26 @@ def place(
             " adapt a model for each."
         )
     return arrivals
+
+
+def site_of_labels(
+    model: FittedModel, features: Features, store: LabelStore, items: list[Item]
+) -> str:
+    """For those images of a table that are in no target: the site that they are nearest to."""
+
+    def rows_of(items: list[Item]) -> Array:
+        gone = features.preload({item.digest: item.path for item in items})
+        return model.neck.rows(features.of([item for item in items if item.digest not in gone]))
+
+    sites = newest_last([*model.sites, *store.dataset.sites])
+    strays = [item for item in items if item.digest not in store.images]
+    if len(sites) == 1 or not len(rows := rows_of(strays)):
+        return sites[-1]
+    centres = {name: [own.centre for own in state.densities] for name, state in model.sites.items()}
+    for site in store.dataset.sites:  # which the model may not know yet
+        if len(own := rows_of(store.population(site)[:_ROWS_FOR_A_CENTRE])):
+            centres.setdefault(site, []).append(own.mean(0))
+    return nearest_site(centres, rows) if centres else sites[-1]
 
 
 def at_their_sites(

@@ -122,6 +122,8 @@ def conclude_site(
     notes = [*adapter.notes, *learnt.notes]
     if adapter.has_shifted and (earlier.guarantee or learnt.model.card.measured) and not measured:
         notes.append(f"What labels showed of {site} does not count for images that have shifted.")
+    elif earlier.guarantee and not rule.guarantee:
+        notes.append(f"The guarantee that {site} had ends: the labels at hand do not show it anew.")
     count = len(learnt.update.labels.rows) * learnt.is_new_head
     taught = [f"It then learnt from {counting(count, 'label')}."] * bool(count)
     found = SiteOutcome(

@@ -25,12 +25,14 @@ from afield._ranks import Ranks
 from afield._readers.moved import load_dataset
 from afield._store import formats, run_folder
 from afield._store.dataset import Dataset, Item
+from afield._store.labels import BY_THE_USER, Drawn
 from afield._store.model import FittedModel
 from afield._store.outputs import read_explanations, read_outputs, write_explanations
 from afield._tasks.classification.cases import truths_of, with_labels
 from afield._tasks.classification.decisions import decide
 from afield._tasks.classification.explain import heat_of_cases
 from afield._tasks.classification.measuring import Measured, measure, predicting
+from afield._tasks.sites import site_of_labels
 
 _HOW_TO_LABEL = "Give class folders, or fill in a CSV's label column."
 
@@ -49,7 +51,7 @@ def evaluate(predictor: RunPredictor, path: str, asked: Scoring) -> dict[str, An
             " Use afield predict for unlabelled images."
         )
     known = store.teaching().keys()
-    sites, answers = _take_in(store, table, origin, asked)
+    sites, answers = _take_in(model, features, store, table, origin, asked)
     learnt = model.learnt_among(item.digest for item in items)
     items, skipped = [item for item in items if item.digest not in learnt], dict(table.unreadable)
     gone = features.preload({item.digest: item.path for item in items})
@@ -78,6 +80,8 @@ def evaluate(predictor: RunPredictor, path: str, asked: Scoring) -> dict[str, An
         "skipped": skipped,
     }
     if asked.is_recorded and (run / run_folder.METRICS).is_file():
+        # One site's head on another's images is not how the model does there.
+        sites = [site for site in sites if asked.site in (None, site)]
         measured = {site: measure(model, store, [site], predict) for site in sites}
         store.follow_files()
         try:
@@ -101,7 +105,12 @@ def _store_of(run: Path, model: FittedModel, asked: Scoring) -> LabelStore:
 
 
 def _take_in(
-    store: LabelStore, table: LabelTable, origin: LabelStore | None, asked: Scoring
+    model: FittedModel,
+    features: Features,
+    store: LabelStore,
+    table: LabelTable,
+    origin: LabelStore | None,
+    asked: Scoring,
 ) -> tuple[list[str], bool]:
     """Returns the sites that the labels may measure, and whether they answer a random draw."""
     if not store.dataset.sites:
@@ -109,15 +118,16 @@ def _take_in(
     if origin:
         store.adopt_draws(origin)
     own = [item for item in table.items if asked.random or item.digest in store.images]
-    site, drawn = asked.site or store.dataset.sites[-1], asked.random
-    answers = store.add(table._replace(items=own), site, "stated" if drawn else "given", False)
+    site = site_of_labels(model, features, store, own)
+    drawn: Drawn = "tested" if asked.random else "given"
+    answers = store.add(table._replace(items=own), site, drawn, teaches=False)
     labels = [store.labels[i.digest] for i in own if i.label is not None]
     is_drawn = bool(answers) or (origin is not None and any(o.drawn == "random" for o in labels))
 
     def is_measured_by_it(site: str) -> bool:
         kinds = {own.drawn for own in labels if own.site == site}
         is_whole = sample_at(store, site, to_score=True).kind == "all"
-        return is_whole or "stated" in kinds or (is_drawn and "random" in kinds)
+        return is_whole or bool(kinds & {*BY_THE_USER}) or (is_drawn and "random" in kinds)
 
     return [*filter(is_measured_by_it, dict.fromkeys(own.site for own in labels))], is_drawn
 
@@ -210,7 +220,8 @@ def _record(
     ):
         return
     learnt = model.learnt_among(store.labels)
-    fresh = [Item(o.path, d, None, o.site) for d, o in store.labels.items() if d not in learnt]
+    unlearnt = (o for d, o in store.labels.items() if d not in learnt and o.site in own)
+    fresh = [Item(o.path, o.digest, None, o.site) for o in unlearnt]
     for digest, (index, sure) in predicting(model, features, {})(fresh).items():
         store.labels[digest] = store.labels[digest]._replace(
             prediction=(labels[index], min(sure, 1))
