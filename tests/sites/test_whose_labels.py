@@ -81,3 +81,10 @@ def test_a_guarantee_does_not_end_in_silence(field, adapt, tmp_path):
     metrics = adapt(field.shipped, labels=more).metrics
     assert metrics["guarantee"] is None
     assert "The guarantee that north had ends" in " ".join(metrics["head"]["notes"])
+
+
+def test_an_unproven_error_marks_no_fewer_than_usual(field, adapt, tmp_path):
+    files = [file for file in sorted(field.rough.iterdir()) if not is_hard(file)][:60]
+    easy = labelled(tmp_path / "easy.csv", files)
+    usual, strict = (adapt(field.untaught, labels=easy, max_error=own) for own in (None, 0.4))
+    assert strict.metrics["review"]["unsure"] >= usual.metrics["review"]["unsure"] > 0

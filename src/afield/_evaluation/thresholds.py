@@ -54,6 +54,8 @@ def fit_review(
         card = card.model_copy(update={"review": rule.model_copy(update={"unsure_below": 0})})
         wrong = 1 - confidence if truths is None else predictions != truths
         below = _threshold(confidence, wrong, ~is_unsure(card, logits), error)
+        if truths is None:  # the model's own word is no reason to review less than usual
+            below = max(below, usual)
         below, wish = _for_error(card, error, below, random)
         rule, wishes = rule.model_copy(update={"unsure_below": below}), [wish, *wishes]
 
