@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import NamedTuple
 from unittest import mock
 
-from cached import cases, model_of
+from cached import Case, cases, model_of
 from scale import print_table
 
 from afield._evaluation import estimate
@@ -37,18 +37,25 @@ class Found(NamedTuple):
         return own | {"truth": self.truth, "covers": own["low"] <= self.truth <= own["high"]}
 
 
+def shown(rows: list[dict]) -> list[dict]:
+    return [row for row in rows if estimate.verdict_on(row) != "unknown"]
+
+
 def constants(runs: list[Found]) -> tuple[float, float]:
     """Of the narrowest intervals that cover enough."""
 
     def cost(choice: tuple[float, float]) -> tuple[float, float]:
-        rows = [run.under(*choice) for run in runs]
+        rows = shown([run.under(*choice) for run in runs])
         lacking = max(COVERED - fmean(row["covers"] for row in rows), 0)
         return lacking, fmean(row["high"] - row["low"] for row in rows)
 
     return min(CHOICES, key=cost)
 
 
-def summary(rows: list[dict]) -> list[str]:
+def summary(every: list[dict]) -> list[str]:
+    """Of the runs that get a figure."""
+    if not (rows := shown(every)):
+        return [*[""] * 6, str(len(every))]
     shares = (
         fmean(row["truth"] for row in rows),
         fmean(row["accuracy"] for row in rows),
@@ -57,8 +64,7 @@ def summary(rows: list[dict]) -> list[str]:
         max(row["low"] - row["truth"] for row in rows),
     )
     covered = f"{sum(row['covers'] for row in rows)} of {len(rows)}"
-    unknown = sum(estimate.verdict_on(row) == "unknown" for row in rows)
-    return [*(f"{100 * share:.1f}" for share in shares), covered, str(unknown)]
+    return [*(f"{100 * share:.1f}" for share in shares), covered, str(len(every) - len(rows))]
 
 
 def main() -> None:
@@ -67,10 +73,17 @@ def main() -> None:
     parser.add_argument("--seeds", default="0,1,2")
     options, runs = parser.parse_args(), []
     for recipe, data in (own.split(":", 1) for own in options.sets):
-        for case in cases(recipe, Path(data), options.seeds):
-            model, own = model_of(case, case.lda())
-            arguments = own["signals"], model.card, min(len(case.truths), 2000)
-            runs.append(Found(recipe, case.task, case.accuracy(model.head) / 100, arguments))
+        runs += [found_for(recipe, case) for case in cases(recipe, Path(data), options.seeds)]
+    report(runs)
+
+
+def found_for(recipe: str, case: Case) -> Found:
+    model, own = model_of(case, case.lda())
+    arguments = own["signals"], model.card, min(len(case.truths), 2000)
+    return Found(recipe, case.task, case.accuracy(model.head) / 100, arguments)
+
+
+def report(runs: list[Found]) -> None:
     without = {t: constants([r for r in runs if r.task != t]) for t in {r.task for r in runs}}
     groups = defaultdict(list)
     for run in runs:

@@ -10,7 +10,6 @@ from afield._arrays import Array
 from afield._evaluation.review import ReviewConfig
 from afield._evaluation.routing import with_router
 from afield._labels.store import LabelStore
-from afield._linear import Linear
 from afield._settings import OpenSetConfig
 from afield._store.dataset import Dataset, Item
 from afield._store.labels import Drawn, Label
@@ -115,14 +114,12 @@ class Rehearsal:
     def accuracy(self, batch: Case) -> float:
         return 100 * float((self.predictions(batch)[0] == batch.truths).mean())
 
-    def _as_in_train(self, model: FittedModel, rows: Array) -> Start:
-        model, (held, truths) = model._replace(head=self._adapted(rows)), self.case.held
-        return Start(calibrated(model, model.logits(held), truths, OpenSetConfig()), [])
-
-    def _adapted(self, rows: Array) -> Linear:
-        head = copy.copy(self.head)
+    def _as_in_train(self, model: FittedModel, rows: Array, priors: Array | None) -> Start:
+        head, (held, truths) = copy.copy(self.head), self.case.held
         head.notes_ = []
-        return head.adapt(rows).linear_
+        model = model._replace(head=head.adapt(rows, priors).linear_)
+        model = calibrated(model, model.logits(held), truths, OpenSetConfig())
+        return Start(model, [], for_labels=head.for_labels_)
 
 
 def split(case: Case) -> tuple[Case, Case]:

@@ -132,3 +132,38 @@ def test_any_rows_give_a_finite_head(counts, width, targets, scales):
         logits = head.fit(source).adapt(target).linear_.logits
         assert logits(target).shape == (targets, len(counts) + head.unknown_outputs)
         assert np.isfinite(logits(target)).all() and np.isfinite(logits(rows)).all()
+
+
+BLURRED = 0.5 * MEANS  # classes that overlap, as real ones do
+
+
+def in_a_far_domain(counts, lean, seed):
+    """The sources' head leans towards the first class there."""
+    return draw(counts, 6 * ASIDE + lean * (BLURRED[0] - BLURRED[1]), seed, BLURRED)
+
+
+TWO = Source(*draw([150, 150], means=BLURRED), list("ab"))
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("counts", [[200], [0, 200], [180, 20], [20, 180]])
+def test_a_far_target_of_mostly_one_class_is_not_spread_over_both(counts, seed):
+    rows, labels = in_a_far_domain(counts, 0.05, seed)
+    assert accuracy(lda(TWO).adapt(rows), rows, labels) >= accuracy(lda(TWO), rows, labels) - 0.03
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_two_classes_that_are_both_taken_for_one_are_parted(seed):
+    rows, labels = in_a_far_domain([100, 100], 1, seed)
+    assert (
+        accuracy(lda(TWO), rows, labels) < 0.6 < 0.9 < accuracy(lda(TWO).adapt(rows), rows, labels)
+    )
+
+
+@pytest.mark.parametrize("rare", [0.05, 0.1, 0.2])
+@pytest.mark.parametrize("head", [Lda, Probe])
+def test_rough_priors_settle_a_skewed_target_that_leans_the_other_way(head, rare):
+    rows, labels = in_a_far_domain([30, 270], 1, 1)
+    adapted = head().fit(TWO).adapt(rows, np.array([rare, 1 - rare], np.float32))
+    assert accuracy(head().fit(TWO), rows, labels) < 0.4 and accuracy(adapted, rows, labels) > 0.87
+    assert accuracy(adapted, rows[labels == 0], labels[labels == 0]) > 0.6

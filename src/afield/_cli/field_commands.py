@@ -16,11 +16,12 @@ from afield._cli.options import (
     Json,
     LabelColumn,
     MaxError,
+    Priors,
     Random,
     Recall,
     Root,
     Site,
-    parse_recall,
+    parse_shares,
 )
 from afield._errors import UserError
 
@@ -50,6 +51,7 @@ def adapt(
     ] = None,
     max_error: MaxError = None,
     recall: Recall = None,
+    priors: Priors = None,
     root: Root = None,
     image_column: ImageColumn = None,
     label_column: LabelColumn = None,
@@ -65,7 +67,8 @@ def adapt(
         random=random,
         new_classes=new_classes or (),
         max_error=max_error,
-        recall=parse_recall(recall),
+        recall=parse_shares(recall, "--recall"),
+        priors=parse_shares(priors, "--priors"),
         root=root,
         image_column=image_column,
         label_column=label_column,

@@ -72,13 +72,17 @@ Recall = Annotated[
     list[str] | None,
     Option(metavar="CLASS=SHARE", help="Answer or mark unsure this much of a class. Repeatable."),
 ]
+Priors = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=SHARE", help="Roughly how common a class is in the target. Repeatable."),
+]
 
 
-def parse_recall(texts: list[str] | None) -> dict[str, float] | None:
+def parse_shares(texts: list[str] | None, option: str) -> dict[str, float] | None:
     try:
         return {t.rpartition("=")[0]: float(t.rpartition("=")[2]) for t in texts or ()} or None
     except ValueError:
-        raise UserError("--recall takes a class and a share, such as crack=0.95.") from None
+        raise UserError(f"{option} takes a class and a share, such as crack=0.95.") from None
 
 
 def parse_descriptions(texts: list[str] | None) -> dict[str, str] | None:

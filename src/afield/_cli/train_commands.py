@@ -20,12 +20,13 @@ from afield._cli.options import (
     MaxError,
     Moved,
     Precision,
+    Priors,
     Recall,
     Root,
     RunFolder,
     parse_descriptions,
-    parse_recall,
     parse_setting,
+    parse_shares,
 )
 from afield._errors import MESSAGE_FILE
 
@@ -124,6 +125,7 @@ def train(
     ] = None,
     max_error: MaxError = None,
     recall: Recall = None,
+    priors: Priors = None,
     steps: Annotated[int | None, Option(metavar="N", help="How many updates.")] = None,
     batch_size: Annotated[
         int | None, Option(metavar="N", help="Labelled images an update, in each process.")
@@ -176,7 +178,8 @@ def train(
             labels_per_class=labels_per_class,
             task=task,
             max_error=max_error,
-            recall=parse_recall(recall),
+            recall=parse_shares(recall, "--recall"),
+            priors=parse_shares(priors, "--priors"),
             steps=steps,
             batch_size=batch_size,
             image_size=image_size,

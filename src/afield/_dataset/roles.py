@@ -39,6 +39,7 @@ class DataConfig(Section):
     classes: list[str] = []
     # Defines a benchmark that leaves some target classes out. It reads labels to do so.
     target_classes: list[str] = []
+    priors: dict[str, float] = {}  # roughly how common some classes are in the target
     labels_per_class: int | None = Field(None, ge=1)
     validation: float = Field(0.1, ge=0, lt=1)
     near_copies: bool = True  # look for them, and keep each set on one side of that split

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from afield._arrays import Array
 from afield._evaluation import proxies
 from afield._evaluation.scores import wilson_interval
@@ -11,12 +13,14 @@ from afield._store.card import Card
 from afield._store.state import ClassStatistics
 
 Estimate = dict[str, Any]
+UNDECIDED = "The target may be mostly one class, and nothing shows whether it is."
 
 # The interval's half-width over the root of the estimated error, and the least that it is far from
-# the sources or among new classes. benchmarks/estimate.py fits both, and the first has a margin.
-_HALF_WIDTH, _HALF_WIDTH_AFAR = 0.26, 0.17
+# the sources or among new classes. benchmarks/estimate.py fits both.
+_HALF_WIDTH, _HALF_WIDTH_AFAR = 0.36, 0.19
 _MOST_ABOVE_VALIDATION = 0.08
 _FEWEST_ROWS, _LOWEST_TRUSTED, _LEAST_OVERLAP = 30, 0.5, 0.65
+_LEAST_OVER_CHANCE, _STRONG_EVIDENCE = 0.45, 1.0  # the first is of the way from chance to all
 _WIDEST_TRUSTED = 0.5
 
 
@@ -30,9 +34,11 @@ def estimate_accuracy(
         "neighbour_agreement": proxies.neighbour_agreement(rows, predictions, len(card.labels)),
         "share_overlap": sources and proxies.prior_overlap(sources.counts, predictions),
         "distance": gaussians and proxies.distance(gaussians, rows),
+        "class_mix": gaussians and proxies.evidence_of_a_shift(gaussians, rows),
     }
     signals = {name: value for name, value in found.items() if value is not None}
-    return estimate_from(signals, card, len(rows))
+    commonest = np.bincount(predictions).max() / len(rows)
+    return estimate_from(signals, card, len(rows)) | {"commonest": float(commonest)}
 
 
 def estimate_from(signals: dict[str, float], card: Card, images: int) -> Estimate:
@@ -47,6 +53,10 @@ def estimate_from(signals: dict[str, float], card: Card, images: int) -> Estimat
     half = max(half, farness * _HALF_WIDTH_AFAR)
     low, high = accuracy - half, accuracy + half
 
+    chance = 1 / len(card.labels)
+    is_near_chance = agreed < max(chance + _LEAST_OVER_CHANCE * (1 - chance), _LOWEST_TRUSTED)
+    mix = math.inf if card.priors or is_open else signals.get("class_mix", math.inf)
+
     # Any of these leaves no figure to trust.
     grave = {
         "Nothing has checked this model: it holds no labelled images' statistics to compare its"
@@ -55,10 +65,14 @@ def estimate_from(signals: dict[str, float], card: Card, images: int) -> Estimat
         " are, or the model has collapsed onto a few classes.": (
             signals.get("share_overlap", 1) < _LEAST_OVERLAP
         ),
-        "Other heads and nearest neighbours contradict most predictions.": agreed < _LOWEST_TRUSTED,
+        "Other heads and nearest neighbours contradict many predictions.": is_near_chance,
+        UNDECIDED: mix <= 0,
         "There are too few target images to tell.": images < _FEWEST_ROWS,
     }
     mild = {
+        "It takes the target for a mix of the classes, and is wrong if one class is most of it.": (
+            0 < mix < _STRONG_EVIDENCE
+        ),
         "The target may hold new classes, whose mistakes the estimate cannot see.": is_open,
         "The model does worse on its own sources than it seems to do here.": is_above_validation,
         "The target lies far from the sources, where the estimate can be far too high.": (

@@ -5,6 +5,8 @@ import numpy as np
 from afield._arrays import Array, one_hot
 from afield._heads.gaussians import Gaussians
 from afield._heads.neighbours import nearest_others
+from afield._heads.readings import weigh
+from afield._heads.shift import estimate_shift
 
 _MOST_NEIGHBOURS = 10
 
@@ -41,6 +43,15 @@ def prior_overlap(source_counts: Array, predictions: Array) -> float:
     expected = source_counts / source_counts.sum() * counts.sum()
     excess = (counts - expected - np.sqrt(expected) / 2 - 0.5).clip(min=0).sum()
     return 1 - float(excess / max(counts.sum(), 1))
+
+
+def evidence_of_a_shift(sources: Gaussians, rows: Array) -> float | None:
+    """Above 0, the rows look like a mix of the classes, however far from the sources they lie."""
+    if len(rows) < 2 or (has_mean := sources.counts > 0).sum() < 2:
+        return None
+    sources = sources._replace(means=sources.means[has_mean], counts=sources.counts[has_mean])
+    shift = estimate_shift(sources, sources.discriminant(1.0), sources.counts, rows)
+    return weigh(sources, 1.0, sources.priors, rows, shift).for_a_shift
 
 
 def distance(sources: Gaussians, rows: Array) -> float:

@@ -177,6 +177,9 @@ def _summary(rows: list[_Row], labels: list[str], other: int, worth: float) -> S
         "images": overall.images,
         "accuracy": overall.share,
         "balanced_accuracy": fmean(recall.values()) if recall else None,
+        "commonest": min(max(own.total for own in classes.values()) / overall.total, 1.0)
+        if classes
+        else None,
         "interval": overall.interval(sum(skipped), sum(skipped)),
         **({"skipped_images": len(skipped)} if skipped else {}),
     }

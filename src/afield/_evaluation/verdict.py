@@ -28,7 +28,10 @@ def with_verdict(metrics: dict[str, Any]) -> dict[str, Any]:
             )
     elif (test := metrics.get("test")) and test["images"]:
         figure = {"accuracy": test["accuracy"], **test["interval"], "images": test["images"]}
-        found = {"verdict": "measured", "measured": figure | {"how": "test"}}
+        found = {
+            "verdict": "measured",
+            "measured": figure | {"how": "test", "commonest": test.get("commonest")},
+        }
     scored = [role for role in ("validation", "target", "test") if role in metrics]
     headline = metrics[scored[-1]] if scored else {}
     return metrics | found | {"scored_on": scored[-1] if scored else None} | headline

@@ -4,6 +4,7 @@ import abc
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from afield._arrays import Array
+from afield._heads.priors import drawn_towards
 from afield._linear import Linear
 from afield._needs import Needs
 from afield._section import Section
@@ -44,6 +45,7 @@ class Head(abc.ABC):
         hyperparameters_: Scalars, saved with the model to adapt it again without the sources.
         is_adapted_: Whether `adapt` moved it to a target.
         target_priors_: The class proportions that it found in the target, if it looked.
+        for_labels_: A head for labels to start from, if `linear_` gives most images one class.
     """
 
     class Config(Section):
@@ -63,9 +65,14 @@ class Head(abc.ABC):
         self.hyperparameters_: dict[str, Array] = {}
         self.is_adapted_ = False
         self.target_priors_: dict[str, float] | None = None
+        self.for_labels_: Linear | None = None
 
     @abc.abstractmethod
     def fit(self, source: Source) -> Self: ...
 
-    def adapt(self, target: Array) -> Self:
+    def adapt(self, target: Array, priors: Array | None = None) -> Self:
+        """`priors` are the rough class proportions of the target, if the user gave any."""
+        if priors is not None and len(target) >= FEWEST_TARGET_ROWS:
+            self.linear_, self.is_adapted_ = drawn_towards(self.linear_, target, priors), True
+            self.notes_.append("Its biases were set by the class proportions that you gave.")
         return self

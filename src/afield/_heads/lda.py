@@ -8,6 +8,7 @@ from pydantic import Field
 
 from afield._arrays import Array, thinned
 from afield._errors import first_few
+from afield._heads import readings
 from afield._heads.base import FEWEST_TARGET_ROWS, Head, Source
 from afield._heads.folds import how_chosen
 from afield._heads.gaussians import Gaussians
@@ -24,6 +25,22 @@ _CHANGES = {
     "turn": "turned or mirrored",
     "colour": "recoloured",
     "blur": "blurred",
+}
+_READINGS = {
+    "given": "The target's offset was taken out, less what the proportions that you gave explain.",
+    "shift": "The target seems to hold a mix of the classes, so its offset was taken out.",
+    "proportions": (
+        "The target lies near the sources, so its class proportions were estimated from the"
+        " predictions, and only the rest of its offset was taken out."
+    ),
+    "large class": (
+        "The target seems to be mostly '{}', so only part of its offset was taken out. If it is"
+        " not, give its rough class proportions with --priors."
+    ),
+    "undecided": (
+        "The head is not adapted. Most of the target is taken for '{}', and nothing shows whether"
+        " that is so or comes from the shift. --priors or ten labels would settle it."
+    ),
 }
 
 
@@ -67,28 +84,51 @@ class Lda(Head):
         self.linear_ = self._finished(discriminant, gaussians.centre + gaussians.means)
         return self
 
-    def adapt(self, target: Array) -> Self:
+    def adapt(self, target: Array, priors: Array | None = None) -> Self:
         if reason := self._reason_to_stay(len(target)):
             self.notes_.append(f"The head is not adapted to a target, because {reason}.")
-            return self
+            return super().adapt(target, priors)
         source, shrinkage = self._gaussians, self._setting("shrinkage")
+        usual = (self._counts / self._counts.sum()).astype(np.float32)
         shift = estimate_shift(source, source.discriminant(shrinkage), self._counts, target)
+        if priors is not None:
+            reading = readings.with_proportions(shift, source, usual, priors, target)
+            self.notes_.append(_READINGS["given"])
+        else:
+            evidence = readings.weigh(source, shrinkage, usual, target, shift)
+            kind, reading = (
+                readings.read(evidence, shift),
+                readings.as_a_shift(shift, usual, target),
+            )
+            self.notes_.append(_READINGS[kind].format(self._classes[evidence.largest]))
+            if kind in ("undecided", "large class"):
+                self.for_labels_ = self._self_trained(target, reading)[0]
+            if kind == "undecided":
+                return self
+            if kind == "large class":
+                priors = readings.with_a_large_class(usual, evidence.largest)
+                reading = readings.with_proportions(shift, source, usual, priors, target)
+            reading = shift if kind == "proportions" else reading
+        (self.linear_, smoothed), self.is_adapted_ = self._self_trained(target, reading), True
+        counts = np.bincount(self.linear_.logits(target).argmax(1), minlength=len(self._classes))
+        self.target_priors_ = dict(zip(self._classes, (counts / len(target)).tolist(), strict=True))
+        self.notes_ += _on_the_target(smoothed, self.target_priors_)
+        return self
+
+    def _self_trained(self, target: Array, shift: Shift) -> tuple[Linear, bool]:
+        """Also returns whether neighbours were safe to use."""
         linear, smoothed = self_train(
-            source,
+            self._gaussians,
             (self._counts / self._counts.sum()).astype(np.float32),
             target,
             shift,
-            shrinkage=shrinkage,
+            shrinkage=self._setting("shrinkage"),
             rounds=int(self._setting("rounds")),
             neighbours=int(self._setting("neighbours")),
         )
-        offset = shift.centre - source.centre
+        offset = shift.centre - self._gaussians.centre
         linear = for_both_domains(linear, offset, self._moments, Moments.of(target))
-        self.linear_, self.is_adapted_ = self._finished(linear, target), True
-        counts = np.bincount(self.linear_.logits(target).argmax(1), minlength=len(self._classes))
-        self.target_priors_ = dict(zip(self._classes, (counts / len(target)).tolist(), strict=True))
-        self.notes_ += _on_the_target(shift, smoothed, self.target_priors_)
-        return self
+        return self._finished(linear, target), smoothed
 
     def _setting(self, name: str) -> float:
         return float(self.hyperparameters_[name])
@@ -124,25 +164,11 @@ def _on_the_sources(source: Source, config: Lda.Config, tuned: Tuned) -> list[st
     ]
 
 
-def _on_the_target(shift: Shift, smoothed: bool, priors: dict[str, float]) -> list[str]:
-    if shift.trust > 0.5:
-        where = (
-            "The target lies off the sources, but the predictions there are still"
-            " clear. That offset was taken out, and the target's class proportions were estimated"
-            " from the predictions."
-        )
-    else:
-        where = (
-            "The target lies far from the sources. That offset was taken out. So far"
-            " away, predictions are no guide to class proportions, so those were drawn towards the"
-            " sources'. If the target holds mostly one class, label a few of its images, or train"
-            " with --set lda.rounds=0."
-        )
+def _on_the_target(smoothed: bool, priors: dict[str, float]) -> list[str]:
     smoothing = ", smoothed over nearest neighbours" * smoothed
     ordered = sorted(priors, key=priors.__getitem__, reverse=True)
     found = first_few((f"{name} {priors[name]:.0%}" for name in ordered if priors[name] >= 0.01), 6)
     return [
-        where,
         f"The head was then refitted to its own predictions on the target{smoothing}.",
         f"The largest classes that it finds in the target are: {found or 'all under 1%'}.",
     ]

@@ -56,7 +56,7 @@ class Prototypes(Head):
         self.linear_ = Linear(both[:-1], both[-1]).scaled_to(gaussians.centre + gaussians.means)
         return self
 
-    def adapt(self, target: Array) -> Self:
+    def adapt(self, target: Array, priors: Array | None = None) -> Self:
         source, config, classes = self._source, self.config, len(self._classes)
         # Smoothing over more neighbours than a class has would erase the class.
         smooth = Neighbours(target, min(config.neighbours, len(target) // classes // 3)).smooth

@@ -26,6 +26,7 @@ class Shift(NamedTuple):
     trust: float  # in the predictions of the sources' head, from 0 to 1
     priors: Array  # the target's class proportions
     centre: Array  # where the sources' centre lies in the target
+    predicted: Array  # the proportions that the sources' head gives
 
 
 def estimate_shift(source: Gaussians, head: Linear, counts: Array, target: Array) -> Shift:
@@ -47,7 +48,7 @@ def estimate_shift(source: Gaussians, head: Linear, counts: Array, target: Array
     # The class means are of a few images too. What chance could have made is not taken out.
     sampling += source.variance * float((np.square(priors) / counts).sum())
     real = max(1 - sampling / max(float(np.square(moved).sum()), 1e-12), 0)
-    return Shift(distance, trust, priors, source.centre + real * moved)
+    return Shift(distance, trust, priors, source.centre + real * moved, predicted)
 
 
 def _clarity(logits: Array) -> float:

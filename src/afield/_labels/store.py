@@ -41,6 +41,7 @@ class LabelStore:
         self.draws, self.withdrawn = dict(stored.draws), set(stored.withdrawn)
         self.confirmed, self._tables = set(stored.classes), dict(stored.tables)
         self.to_teach = list(stored.to_teach)
+        self.priors = dict(stored.priors)
         self.learnt = frozenset(stored.learnt)
         self.use(dataset)
 
@@ -206,13 +207,14 @@ class LabelStore:
             learnt=sorted(self.learnt),
             classes=sorted(self.confirmed),
             to_teach=self.to_teach,
+            priors=self.priors,
             tables=self._tables,
         )
         write_labels_file(run / LABEL_STORE, stored)
 
     def copy(self) -> "LabelStore":
         own = copy.copy(self)
-        for name in ("labels", "draws", "withdrawn", "confirmed", "_tables"):
+        for name in ("labels", "draws", "withdrawn", "confirmed", "priors", "_tables"):
             setattr(own, name, getattr(self, name).copy())
         return own
 

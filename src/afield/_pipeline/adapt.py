@@ -34,6 +34,7 @@ def adapt(
     target: Data = None,
     labels: Data = None,
     random: bool = False,
+    priors: Mapping[str, float] | None = None,
     new_classes: str | Sequence[str] = (),
     max_error: float | None = None,
     recall: Mapping[str, float] | None = None,
@@ -56,6 +57,8 @@ def adapt(
         labels: Labelled target images to learn from. A label that the model lacks becomes a class.
         random: States that those images were drawn at random from the target, so that they may
             measure the model and guarantee its thresholds. afield knows that of its own lists.
+        priors: Roughly how common some classes are in the target, as in {"defective": 0.02}.
+            They are saved for its site.
         new_classes: New labels that you do mean, though they look like typing mistakes.
         max_error, recall: They set which answers are marked "unsure", as in `train`. What was
             asked of the earlier model holds unless you ask anew.
@@ -83,6 +86,7 @@ def adapt(
         start,
         Columns(image_column, label_column, group),
         random,
+        priors=dict(priors or {}),
     )
     if random and not given.labels:
         raise UserError("--random says how the images of --labels were drawn. Give those too.")
@@ -106,6 +110,7 @@ def write_adapted(
         **{key: list(getattr(given, key)) for key in ("target", "labels", "new_classes")},
         **review.model_dump(exclude_defaults=True),
         **{key: value for key, value in (("root", given.root), *options) if value},
+        **({"priors": dict(given.priors)} if given.priors else {}),
         **({"random": True} if given.random else {}),
     }
     recipe = spelled_out(tomli_w.dumps({"format": formats.RECIPE.version, "adapt": origin}))
@@ -136,6 +141,7 @@ def _command(origin: dict[str, Any]) -> str:
         "--labels": origin["labels"],
         "--new-class": origin["new_classes"],
         "--recall": recalls,
+        "--priors": [f"{name}={share:g}" for name, share in origin.get("priors", {}).items()],
     }
     for key in ("max_error", "root", "image_column", "label_column", "group"):
         options[f"--{key.replace('_', '-')}"] = [origin[key]] if key in origin else []

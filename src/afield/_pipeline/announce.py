@@ -6,12 +6,16 @@ from afield._config.config import Config
 from afield._config.methods import needs_of, uses_target
 from afield._console import log
 from afield._errors import UserError, first_few
+from afield._heads.priors import checked
 from afield._store.dataset import Dataset
 
 
 def check_dataset(config: Config, dataset: Dataset) -> None:
     needs = needs_of(config.methods)
     config.review.for_classes(dataset.classes)
+    checked(config.data.priors, dataset.classes, config.open_set.enabled)
+    if config.data.priors and not (dataset.target and config.task.can_adapt):
+        raise UserError("--priors gives the class proportions of a target. Name one with --target.")
     if needs.unlabeled and not (dataset.unlabeled or dataset.target):
         raise UserError(
             "No image is left without a label. Lower --labels-per-class, or add --unlabeled or"

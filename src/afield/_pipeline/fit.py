@@ -97,7 +97,9 @@ class Fitter:
             head.fit(source_of(dataset, targets, features, neck, settings, self._prompts))
             linear = head.linear_
         model = FittedModel(self._card, neck, linear)
-        return Fitted(model, features, dataset, head, config.open_set, config.review)
+        return Fitted(
+            model, features, dataset, head, config.open_set, config.review, config.data.priors
+        )
 
     def trial(self, dataset: Dataset) -> Array:
         """Fits, and keeps nothing but whether each test image comes out right."""

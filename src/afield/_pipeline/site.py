@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from afield._dataset.roles import DataConfig, read_targets
 from afield._encoders.base import Engine
 from afield._encoders.features import Features
 from afield._errors import UserError, first_few, suggest
+from afield._heads.priors import checked
 from afield._images.forms import reading_notes
 from afield._labels.reading import LabelTable, as_items, check_new_classes
 from afield._labels.store import LabelStore
@@ -39,6 +40,7 @@ class Given(NamedTuple):
     columns: Columns = Columns()
     random: bool = False
     site: str | None = None  # whose images in the run are the target, if none is given
+    priors: Mapping[str, float] = {}
 
 
 def load_adaptable_card(folder: Path, to_do: str) -> Card:
@@ -118,6 +120,9 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
         store.draw_anew(arrival.site)
     _add_labels(store, tables, model, features, given)
     store.follow_files()
+    if given.priors:
+        priors = checked(given.priors, model.card.classes, model.card.unknown.kind != "none")
+        store.priors |= dict.fromkeys(sites, priors)
     pending = [site for site in model.sites if site not in sites and _has_news(store, model, site)]
     return Deployment(model, features, store, pending + sites, arrivals, read_site_metrics(folder))
 

@@ -60,6 +60,7 @@ def train(
     open_set: bool | None = None,
     classes: str | Sequence[str] | None = None,
     describe: Mapping[str, str] | None = None,
+    priors: Mapping[str, float] | None = None,
     labels_per_class: int | None = None,
     task: str | None = None,
     max_error: float | None = None,
@@ -110,6 +111,7 @@ def train(
         pretrained, freeze: Whether the backbone starts from published weights, and stays fixed.
         image_size: The size that images are resized to, as one side or as (height, width).
         describe: Words for what each class looks like, for a backbone that also reads text.
+        priors: Roughly how common some classes are in the target, as in {"defective": 0.02}.
         open_set: Whether to expect classes that no source has, and answer "unknown" for them.
         max_error: Answers are marked "unsure" until the rest are wrong this often, as in 0.05.
         recall: For some classes, the share of their images that must be answered right or marked
@@ -156,6 +158,7 @@ def train(
         "data.layout": layout,
         "data.classes": classes.split(",") if isinstance(classes, str) else classes,
         "data.labels_per_class": labels_per_class,
+        "data.priors": priors and dict(priors),
         "names.describe": describe and dict(describe),
         "model.backbone": backbone and os.fspath(backbone),
         "model.pretrained": pretrained,

@@ -67,6 +67,7 @@ class SiteCard(Section):
     unknown_before_labels: UnknownRule | None = None  # if labels gave `unknown` its own output
     review: ReviewRule = ReviewRule()
     measured: Measurement | None = None
+    priors: dict[str, Share] = {}  # the rough class proportions that the user gave
     temperature: float = Field(1.0, ge=1e-6, le=1e6)
 
 

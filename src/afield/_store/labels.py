@@ -41,6 +41,7 @@ class StoredLabels(NamedTuple):
     learnt: list[str] = []  # images whose labels the model learnt in a run that is not at hand
     classes: list[str] = []  # new ones, which a person has confirmed to be no typing mistakes
     to_teach: list[str] = []  # the images that the run's list of that name has
+    priors: dict[str, dict[str, Annotated[float, Field(ge=0, le=1)]]] = {}  # by site, as given
     # For each of the run's tables, the digest and label of each filled row, when it was last read.
     tables: dict[str, dict[str, tuple[str, str]]] = {}
 

@@ -30,6 +30,7 @@ class Figure(Interval):
 
 
 class Estimate(Figure):
+    commonest: Share | None = None  # what always giving that class would score
     doubts: list[str] = []
 
 
@@ -42,6 +43,7 @@ class Measured(Figure):
     images: Count
     how: Literal["all", "sample", "cross-validation", "test"]
     estimate_held: bool | None = None
+    commonest: Share | None = None
     skipped: Count = 0
     worst: WorstClass | None = None
 

@@ -40,6 +40,7 @@ class Fitted(NamedTuple):
     head: "Head | None"  # not yet adapted, or None if the loop trained the last layer
     open_set: OpenSetConfig
     review: ReviewConfig
+    priors: Mapping[str, float]
 
 
 class Outcome(Protocol):

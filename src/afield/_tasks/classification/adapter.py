@@ -12,11 +12,13 @@ from afield._evaluation.density import fit_density
 from afield._evaluation.drift import LEVEL, drift
 from afield._evaluation.estimate import Estimate, despite_labels, estimate_accuracy
 from afield._evaluation.plain import fit_plain
-from afield._heads.base import MOST_TARGET_ROWS
+from afield._heads.base import FEWEST_TARGET_ROWS, MOST_TARGET_ROWS
 from afield._heads.gaussians import moved_back, pooled
+from afield._heads.priors import drawn_towards, of_every_class
 from afield._labels.active_learner import ActiveLearner
 from afield._labels.samples import groups_in
 from afield._labels.store import LabelStore
+from afield._linear import Linear
 from afield._report.wording import counting
 from afield._store.card import SiteCard
 from afield._store.dataset import Item
@@ -35,7 +37,11 @@ class Start(NamedTuple):
 
     model: FittedModel
     notes: list[str]
-    priors: dict[str, float] | None = None
+    priors: dict[str, float] | None = None  # as it finds them
+    for_labels: Linear | None = None  # a head that labels should rather start from
+
+
+StartAt = Callable[[FittedModel, Array, Array | None], Start]  # for these rows, and any priors
 
 
 class Learnt(NamedTuple):
@@ -50,6 +56,14 @@ def density_of(model: FittedModel, rows: Array, held: Array | None = None) -> De
     return fit_density(rows, _proportions(model, rows), held)
 
 
+def as_trained(model: FittedModel, rows: Array, priors: Array | None, notes: list[str]) -> Start:
+    """Of a head that does not adapt itself."""
+    if priors is None or len(rows) < FEWEST_TARGET_ROWS:
+        return Start(model, notes)
+    note = "Its biases were set by the class proportions that you gave."
+    return Start(model._replace(head=drawn_towards(model.head, rows, priors)), [*notes, note])
+
+
 def at_target(model: FittedModel, rows: Array) -> tuple[FittedModel, Estimate]:
     """What a model learns from a random sample of its target, with no label."""
     logits = model.logits(rows)
@@ -60,9 +74,7 @@ def at_target(model: FittedModel, rows: Array) -> tuple[FittedModel, Estimate]:
 
 
 class ClassifierAdapter:
-    def __init__(
-        self, deployment: Deployment, site: str, start: Callable[[FittedModel, Array], Start]
-    ) -> None:
+    def __init__(self, deployment: Deployment, site: str, start: StartAt) -> None:
         model, store = deployment.model, deployment.store
         self._features, self.site = deployment.features, site
         self._arrivals = [own for own in deployment.arrivals if own.site == site]
@@ -83,25 +95,54 @@ class ClassifierAdapter:
         plain = known.plain
         if not plain or (self._arrivals and len(rows) >= _images_of(known)):
             plain = fit_plain(model.neck.rows(self._features.plain), rows)
-        self.estimate: Estimate | None
-        if self._needs_a_head(model, len(rows)):
-            wishes = model.card.review.model_copy(update={"guarantee": None})
-            fresh, self.on_the_start, self.priors = start(model, rows)
-            card = {name: getattr(fresh.card, name) for name in ("unknown", "temperature")}
-            own = SiteHead(
-                SiteCard(site=site, review=wishes, **card), fresh.head, SiteState(densities, plain)
-            )
-            self.model, self.estimate = at_target(
-                model.updated(validation=fresh.card.validation).with_site(own), self._sample
-            )
-            self.is_new_head = True
+        state = known._replace(densities=densities, plain=plain)
+        saved = model.at(site).card.priors if site in model.sites else {}
+        given = store.priors.get(site, saved)
+        at_hand = {*map(short_checksum, store.teaching(site))}
+        can_start_anew = len(rows) > 0 and not known.labelled_earlier and known.labelled <= at_hand
+        self.is_new_head = self._needs_a_head(model, len(rows)) or (
+            given != saved and can_start_anew
+        )
+        if given != saved and not self.is_new_head:
+            self.notes.append(f"The head for {site} rests on labels, so the priors do not move it.")
+        if self.is_new_head:
+            self.model = self._started(model, state, rows, given, start)
         else:
-            self.model = model.at(site)._replace(
-                site=model.sites[site]._replace(densities=densities, plain=plain)
-            )
-            unlabelled = before_labels(self.model)
-            self.estimate = at_target(unlabelled, self._sample)[1] if len(rows) else None
-            self.is_new_head = False
+            self.model = model.at(site)._replace(site=state).updated(priors=given)
+        unlabelled = before_labels(self.model) if state.labelled else self.model
+        self.estimate = at_target(unlabelled, self._sample)[1] if len(rows) else None
+
+    def _started(
+        self,
+        model: FittedModel,
+        state: SiteState,
+        rows: Array,
+        given: dict[str, float],
+        start: StartAt,
+    ) -> FittedModel:
+        """A site with labels keeps its head, until they are learnt anew from the new start."""
+        classes, sources = model.card.classes, model.state.statistics
+        counts = sources.counts if sources else np.ones(len(classes))
+        priors = of_every_class(given, classes, counts) if given else None
+        without = model
+        if state.learnt:  # its own labels must have no part in the start
+            without = before_labels(model.at(self.site))._replace(site=SiteState())
+        fresh, self.on_the_start, self.priors, bold = start(without, rows, priors)
+        card = SiteCard(
+            site=self.site,
+            review=model.card.review.model_copy(update={"guarantee": None}),
+            unknown=fresh.card.unknown,
+            temperature=fresh.card.temperature,
+            priors=given,
+        )
+        own = SiteHead(card, fresh.head, SiteState(state.densities, state.plain))
+        new = model.updated(validation=fresh.card.validation).with_site(own)
+        first = at_target(new._replace(head=bold), self._sample)[0] if bold else None
+        new = at_target(new, self._sample)[0]
+        if state.learnt:
+            first, new = first or new, model.at(self.site).updated(priors=given)
+        before = first and (*first.head, np.array(first.card.temperature))
+        return new._replace(site=state._replace(before_labels=before, labels_checksum=0))
 
     def learn(self, store: LabelStore) -> Learnt:
         """The new head replaces the old unless it is worse, on labels that neither has learnt."""
@@ -119,17 +160,20 @@ class ClassifierAdapter:
         is_unchanged = checksum_of_labels(learnt) == old.site.labels_checksum and not new_classes
 
         notes = [_on_the_gone(len(given) - len(labels))] * (len(given) > len(labels))
+
+        def as_it_was() -> Array:
+            return update.only(learnt).out_of_fold if learnt else old.logits(update.rows)
+
         if is_unchanged and not fresh.any():
-            return Learnt(old, update, update.out_of_fold, False, notes)
+            return Learnt(old, update, as_it_was(), False, notes)
         if is_unchanged:
             rows, truths = update.labels.only(fresh)
             theirs = old.card.decide(old.logits(update.rows[rows]))[0] == truths
             ours = update.out_of_fold[rows].argmax(1) == truths
             is_fair = np.array([update.items[row].digest not in earlier for row in rows])
             if is_worse(ours[is_fair], theirs[is_fair]):
-                logits = update.only(learnt).out_of_fold
                 notes.append(_on_keeping(ours[is_fair], theirs[is_fair]))
-                return Learnt(old, update, logits, False, notes)
+                return Learnt(old, update, as_it_was(), False, notes)
         return Learnt(self._taught(update, labels), update, update.out_of_fold, True, notes)
 
     def estimate_for(self, model: FittedModel) -> Estimate | None:

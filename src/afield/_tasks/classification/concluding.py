@@ -22,7 +22,7 @@ from afield._store.state import short_checksum
 from afield._tasks.classification.adapter import ClassifierAdapter, Learnt
 from afield._tasks.classification.measuring import FEWEST_LABELS, Measured, measure, worth_of
 
-_COMMON, _LABELS_TO_TELL = 0.2, 20
+_RARE, _COMMON, _LABELS_TO_TELL = 0.1, 0.2, 20
 
 
 class SiteOutcome(NamedTuple):
@@ -46,7 +46,8 @@ class SiteOutcome(NamedTuple):
         for index in map(card.classes.index, card.review.recall):
             if may_be_rare or (self.learnt.logits.argmax(1) == index).mean() <= _COMMON:
                 return index
-        return update.rare_class()
+        rare = sorted((share, name) for name, share in card.priors.items() if 0 < share <= _RARE)
+        return card.classes.index(rare[0][1]) if rare else update.rare_class()
 
     def to_teach(self, count: int) -> list[Item]:
         return self.learnt.update.worth_labelling(count, self.sought())

@@ -11,6 +11,7 @@ from afield._evaluation.plain import fit_plain
 from afield._evaluation.routing import with_router
 from afield._evaluation.thresholds import fit_review
 from afield._heads.gaussians import class_statistics
+from afield._heads.priors import checked
 from afield._labels.store import LabelStore
 from afield._settings import OpenSetConfig
 from afield._store.card import SOURCES, Tally, UnknownRule
@@ -18,7 +19,7 @@ from afield._store.dataset import Item, label_indices, sample_by_class, sample_o
 from afield._store.model import FittedModel
 from afield._store.state import AdaptationState
 from afield._tasks.base import Fitted
-from afield._tasks.classification.adapter import Start, density_of
+from afield._tasks.classification.adapter import Start, as_trained, density_of
 from afield._tasks.classification.outcome import ClassifierOutcome, at_each_site
 from afield._tasks.sites import SAMPLE_ROWS, Deployment, at_their_sites
 
@@ -35,13 +36,16 @@ def conclude(fitted: Fitted) -> ClassifierOutcome:
         logits = np.concatenate([model.logits(model.neck.rows(own)) for own in parts])
         return calibrated(model, logits, truths, fitted.open_set), logits
 
-    def start(model: FittedModel, rows: Array) -> Start:
+    def start(model: FittedModel, rows: Array, priors: Array | None) -> Start:
         if not head:
-            return Start(source, [])
+            return as_trained(source, rows, priors, [])
         own = copy.copy(head)
         own.notes_ = list(head.notes_)
-        linear = own.adapt(rows).linear_  # of the target, only the images' content has a say
-        return Start(validated(plain._replace(head=linear))[0], own.notes_, own.target_priors_)
+        linear = own.adapt(
+            rows, priors
+        ).linear_  # of the target, only the images' content has a say
+        adapted = validated(plain._replace(head=linear))[0]
+        return Start(adapted, own.notes_, own.target_priors_, own.for_labels_)
 
     source, held = validated(plain)
     rule, wishes = fit_review(
@@ -56,6 +60,8 @@ def conclude(fitted: Fitted) -> ClassifierOutcome:
             log.info(note)
         about = {"notes": notes, "target_shares": None} if head else None
         return ClassifierOutcome(source, deployment, {}, about, wishes)
+    priors = checked(fitted.priors, dataset.classes, is_open=False)
+    deployment.store.priors |= dict.fromkeys(dataset.sites if priors else (), priors)
     outcome = at_each_site(deployment, start, fitted.review)
     adapts = head and (head.needs.target_if_given or head.needs.target_afterwards)
     if adapts and source.card.unknown.kind != "none":

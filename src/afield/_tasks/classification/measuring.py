@@ -32,6 +32,7 @@ class Measured(NamedTuple):
         scores = self.scores
         figure = {"accuracy": scores["accuracy"], **scores["interval"], "images": scores["images"]}
         figure |= {"how": self.how, "skipped": scores.get("skipped_images", 0)}
+        figure["commonest"] = scores["commonest"]
         classes = {k: v for k, v in scores["per_class"].items() if v["images"]}
         enough = [k for k, v in classes.items() if v["images"] >= _FEWEST_OF_THE_WORST] or classes
         if len(classes) > 1:

@@ -1,7 +1,7 @@
 """Scoring a finished classifier, and writing the lists and arrays that follow from it."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from afield._store.label_files import write_labels
 from afield._store.metrics import Wish
 from afield._store.model import FittedModel
 from afield._store.outputs import ROLES, Outputs, write_outputs
-from afield._tasks.classification.adapter import ClassifierAdapter, Start
+from afield._tasks.classification.adapter import ClassifierAdapter, StartAt
 from afield._tasks.classification.cases import with_labels
 from afield._tasks.classification.concluding import SiteOutcome, conclude_site
 from afield._tasks.classification.decisions import decide
@@ -35,7 +35,7 @@ ROWS_TO_LABEL, _MOST_SKIPPED = 100, 20
 
 
 def at_each_site(
-    deployment: Deployment, start: Callable[[FittedModel, Array], Start], review: ReviewConfig
+    deployment: Deployment, start: StartAt, review: ReviewConfig
 ) -> "ClassifierOutcome":
     model, sites = deployment.model, {}
     for site in deployment.sites:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from afield._console import command
 from afield._errors import first_few
+from afield._evaluation.estimate import UNDECIDED
 from afield._report.wording import counting, percent, span, with_span
 from afield._store.metrics import ClassifierMetrics, Estimate, Measured
 from afield._store.run_folder import unused_name
@@ -60,12 +61,19 @@ def verdict_of(metrics: ClassifierMetrics, run: Path) -> Verdict:
         headline = (
             f"afield cannot tell how well the model does on the target. Label {wanted} to find out."
         )
+        if UNDECIDED in doubts and not (metrics.adapted and metrics.adapted.labels):
+            advice = (
+                "If you know roughly how common a class is there, as in defective=0.02, say so:"
+            )
+            words = "--priors", "CLASS=SHARE", "--out", unused_name(run)
+            steps = [Step(advice, command("adapt", run, *words)), *steps[:1]]
         return Verdict("unknown", headline, [], doubts, steps)
     headline = (
         f"Expect the model to label about {percent(estimate.accuracy, 0)} of the target's images"
         f" correctly ({span(estimate)})."
     )
     details = ["That is an estimate, made without any target label, and no guarantee."]
+    details[0] += _on_the_commonest(estimate.commonest, "about ")
     good = estimate.low >= _GOOD_ENOUGH and not doubts
     return Verdict("estimated", headline, details, doubts, [] if good else steps)
 
@@ -81,6 +89,7 @@ def _of_measure(
     share = percent(measured.accuracy) if whole else f"about {percent(measured.accuracy, 0)}"
     headline = f"On {domains}, the model labels {share} of the images correctly ({span(measured)})."
     details = [_HOW[measured.how].format(counting(measured.images, "image"))]
+    details[0] += _on_the_commonest(measured.commonest, "")
     if measured.skipped:
         details[0] += f" The interval allows for {measured.skipped:,} more that were skipped."
     if worst := measured.worst:
@@ -101,6 +110,12 @@ def _of_measure(
             f"{first_few(scores.unseen_classes, 10)}."
         )
     return headline, details
+
+
+def _on_the_commonest(share: float | None, about: str) -> str:
+    return f" Always giving the commonest class would score {about}{percent(share, 0)}." * bool(
+        share
+    )
 
 
 def _estimate_beside(measured: Measured, estimate: Estimate) -> str:
