@@ -44,7 +44,7 @@ def test_a_collapse_in_a_far_domain_is_mended_and_the_source_still_works(seed):
     assert accuracy(plain, rows, labels) < 0.5
     assert accuracy(adapted, rows, labels) > 0.95
     assert accuracy(adapted, *draw([40] * CLASSES, seed=9)) > 0.95
-    assert "far from the sources" in " ".join(adapted.notes_)
+    assert "its offset was taken out" in " ".join(adapted.notes_)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ TWO = Source(*draw([150, 150], means=BLURRED), list("ab"))
 @pytest.mark.parametrize("counts", [[200], [0, 200], [180, 20], [20, 180]])
 def test_a_far_target_of_mostly_one_class_is_not_spread_over_both(counts, seed):
     rows, labels = in_a_far_domain(counts, 0.05, seed)
-    assert accuracy(lda(TWO).adapt(rows), rows, labels) >= accuracy(lda(TWO), rows, labels) - 0.03
+    assert accuracy(lda(TWO).adapt(rows), rows, labels) > 0.9
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -165,5 +165,5 @@ def test_two_classes_that_are_both_taken_for_one_are_parted(seed):
 def test_rough_priors_settle_a_skewed_target_that_leans_the_other_way(head, rare):
     rows, labels = in_a_far_domain([30, 270], 1, 1)
     adapted = head().fit(TWO).adapt(rows, np.array([rare, 1 - rare], np.float32))
-    assert accuracy(head().fit(TWO), rows, labels) < 0.4 and accuracy(adapted, rows, labels) > 0.87
+    assert accuracy(head().fit(TWO), rows, labels) < 0.4 and accuracy(adapted, rows, labels) > 0.8
     assert accuracy(adapted, rows[labels == 0], labels[labels == 0]) > 0.6

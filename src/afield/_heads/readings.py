@@ -1,9 +1,10 @@
 """Whether a target's offset is its domain's, or comes from other class proportions.
 
 Predictions that pile up on one class can mean either, and taking one for the other costs up to 40
-points. Four signs bear on it, of which the first two do not depend on the offset at all:
+points. Five signs bear on it, of which the first three do not depend on the offset at all:
 
 - Several classes spread the rows along the directions that part the classes. One class does not.
+- Clear clusters, one for each class and about as large as in the sources, are the classes.
 - One large class leaves a tail of the others behind it.
 - The more the predictions pile up, the likelier it is that the class really is common.
 - The further the target lies from the sources, the less that pile says.
@@ -15,21 +16,24 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from afield._arrays import Array, unit_rows
+from afield._arrays import Array, group_means, thinned, unit_rows
 from afield._heads.gaussians import Gaussians
 from afield._heads.shift import Shift
 
 _OF_THE_TAIL, _OF_THE_PILE, _ENOUGH = 1.0, 2.0, 0.5
 _SEVERAL = 1.5  # a wider spread shows several classes no better, and says nothing of their shares
+_OF_CLUSTERS, _BY_CHANCE, _EVEN = 2.0, 0.5, 0.8
 _CLEAR_TAIL, _LARGE_CLASS = -0.3, 0.9
 # Classes lie closer together in a new domain, so other proportions move its mean only so much.
 _CONTRACTION = 0.4
+_MOST_ROWS = 1000
 
 Kind = Literal["shift", "proportions", "large class", "undecided"]
 
 
 class Evidence(NamedTuple):
     spread: float  # the log of the rows' share of variance along the classes, over one class's
+    clusters: float  # the log of how much better they part into the classes than one cloud would
     tail: float  # their skewness towards the class that most are given
     pile: float  # that class's share of the predictions, less its share of the sources
     distance: float
@@ -38,7 +42,8 @@ class Evidence(NamedTuple):
     @property
     def for_a_shift(self) -> float:
         """Above 0, the target holds several classes, and its offset is the domain's."""
-        signs = min(self.spread, _SEVERAL) + _OF_THE_TAIL * self.tail - _OF_THE_PILE * self.pile
+        signs = min(self.spread, _SEVERAL) + max(self.clusters - _BY_CHANCE, 0) * _OF_CLUSTERS
+        signs += _OF_THE_TAIL * self.tail - _OF_THE_PILE * self.pile
         return float(signs + np.log(max(self.distance + 0.1, 1)) - _ENOUGH)
 
 
@@ -62,7 +67,25 @@ def weigh(
     towards = (rows @ unit_rows(means)[largest]).astype(float)
     tail = np.arcsinh(np.mean(towards**3) / max(towards.std() ** 3, 1e-24))
     pile = shift.predicted[largest] - priors[largest]
-    return Evidence(spread, float(tail), float(pile), shift.distance, largest)
+    clusters = _clusters(rows @ between.T, unit_rows(means) @ between.T, priors)
+    return Evidence(spread, clusters, float(tail), float(pile), shift.distance, largest)
+
+
+def _clusters(rows: Array, classes: Array, priors: Array) -> float:
+    """Against Gaussian rows of the same covariance. 0 unless the parts are of the usual sizes."""
+
+    def parted(own: Array) -> tuple[float, Array]:
+        members = (own @ classes.T).argmax(1)
+        within = np.square(own - group_means(own, members, len(classes))[members]).sum()
+        odds = (np.square(own).sum() - within + 1e-12) / (within + 1e-12)
+        return float(np.log(max(odds, 1e-6))), np.bincount(members, minlength=len(classes)) / len(
+            own
+        )
+
+    rows = thinned(rows, _MOST_ROWS)
+    cloud = np.random.default_rng(0).standard_normal((_MOST_ROWS, len(rows)), np.float32) @ rows
+    (ours, shares), (usual, _) = parted(rows), parted(cloud)
+    return ours - usual if rows.size and np.minimum(shares, priors).sum() >= _EVEN else 0.0
 
 
 def read(evidence: Evidence, shift: Shift) -> Kind:

@@ -16,7 +16,7 @@ _USUAL_LABELS = 30  # for a run that does not say how many it wants
 _HOW = {
     "all": "That is measured on all {} of the target, with their labels unseen.",
     "sample": "That is measured on {} drawn at random, whose labels the model did not learn from.",
-    "cross-validation": "That is measured on {} drawn at random, by cross-validation.",
+    "cross-validation": "That is measured by cross-validation, on a sample of {}.",
     "test": "That is measured on {} of the test set, whose labels had no part in training.",
 }
 
