@@ -12,6 +12,7 @@ from afield._store.run_folder import unused_name
 from afield._tasks.classification.report.unscored import beside_figure, classes_of
 
 _GOOD_ENOUGH = 0.9  # for the low end of the interval
+_FEW_SKIPPED = 0.25  # of the labelled images
 _USUAL_LABELS = 30  # for a run that does not say how many it wants
 _HOW = {
     "all": "That is measured on all {} of the target, with their labels unseen.",
@@ -88,6 +89,8 @@ def _of_measure(
     whole = measured.how in ("all", "test")
     share = percent(measured.accuracy) if whole else f"about {percent(measured.accuracy, 0)}"
     headline = f"On {domains}, the model labels {share} of the images correctly ({span(measured)})."
+    if measured.skipped > _FEW_SKIPPED * measured.images:  # which may be the hard ones
+        headline = f"On {domains}, the model labels {span(measured)} of the images correctly."
     details = [_HOW[measured.how].format(counting(measured.images, "image"))]
     details[0] += _on_the_commonest(measured.commonest, "")
     if measured.skipped:
