@@ -73,8 +73,9 @@ def trial(fitted: Lda, model: FittedModel, name: str, cut: Case) -> Trial:
     with mock.patch.object(readings, "read", wraps=readings.read) as read:
         head = adapted()
     evidence = read.call_args.args[0]
-    with mock.patch.object(readings, "_ENOUGH", np.inf if evidence.for_a_shift > 0 else -np.inf):
-        both = [scores(head), scores(adapted())][:: 1 if evidence.for_a_shift > 0 else -1]
+    side = 1 if evidence.for_a_shift > 0 else -1
+    with mock.patch.object(readings, "_ENOUGH", side * np.inf):  # which forces the other reading
+        both = [scores(head), scores(adapted())][::side]
     classes, counts = cut.source.classes, np.bincount(cut.source.labels)
     largest = classes[np.bincount(cut.truths).argmax()]
     wrong = [of_every_class({largest: own}, classes, counts) for own in (0.8, 0.95)]
