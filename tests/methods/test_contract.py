@@ -173,7 +173,7 @@ def test_the_saved_model_predicts_what_the_trained_one_did(spec, root, plain):
     temperature = json.loads((run.path / "model.json").read_text())["temperature"]
     confidences, indices = (logits / temperature).softmax(1).max(1)
 
-    predictions = afield.load(run, device="cpu").predict(images)
+    predictions = (model := afield.load(run, device="cpu")).predict(images, site=model.sites[-1])
     assert [p.label for p in predictions] == [(*support.CLASSES, "unknown")[i] for i in indices]
     assert [p.confidence for p in predictions] == pytest.approx(confidences.tolist(), abs=1e-3)
 

@@ -26,6 +26,7 @@ class Features:
     def __init__(self, encoder: Encoder, ranks: Ranks, cache: FeatureCache | None) -> None:
         self.encoder, self.ranks, self._extractor = encoder, ranks, Extractor(encoder, cache)
         self._rows: dict[str, Array] = {}
+        self._is_for_a_run = cache is not None and cache.writes
 
     @classmethod
     def cached(cls, encoder: Encoder, ranks: Ranks) -> Self:
@@ -68,7 +69,7 @@ class Features:
         if not (new := {own.key: own for own in pictures if own.key not in self._rows}):
             return {}
         mine = [new[key] for key in sorted(new)[self.ranks.rank :: self.ranks.count]]
-        if cached := len(mine) - max(self._extractor.count_missing(mine)):
+        if self._is_for_a_run and (cached := len(mine) - max(self._extractor.count_missing(mine))):
             log.info(f"Features of {cached:,} {kind} come from the cache.")
         found, unreadable = {}, {}
         with progress(f"Features of {kind}", len(mine)) as advance:

@@ -15,6 +15,7 @@ from afield._evaluation.scores import scores_of
 from afield._evaluation.thresholds import Labelled
 from afield._evaluation.trade_off import how_it_held
 from afield._evaluation.verdict import site_verdict, with_verdict
+from afield._images.forms import reading_notes
 from afield._labels.reading import LabelTable
 from afield._labels.samples import groups_in, sample_at
 from afield._labels.store import LabelStore
@@ -54,6 +55,8 @@ def evaluate(predictor: RunPredictor, path: str, asked: Scoring) -> dict[str, An
     sites, answers = _take_in(model, features, store, table, origin, asked)
     learnt = model.learnt_among(item.digest for item in items)
     items, skipped = [item for item in items if item.digest not in learnt], dict(table.unreadable)
+    for note in reading_notes([item.path for item in items], predictor.decoding, "the input"):
+        log.warning(note)
     gone = features.preload({item.digest: item.path for item in items})
     skipped |= {item.path: gone[item.digest] for item in items if item.digest in gone}
     skipped = {table.as_given.get(file, file): reason for file, reason in skipped.items()}
