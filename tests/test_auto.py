@@ -226,7 +226,7 @@ def test_a_default_run_loads_its_backbone_once_and_hashes_each_image_once(
     [
         (None, "not adapted to a target, because the run has none"),
         ("night/rings/002.png", "not adapted to a target, because fewer than 10 images"),
-        ("night", "That offset was taken out"),
+        ("night", "its offset was taken out"),
     ],
 )
 @pytest.mark.report

@@ -188,8 +188,9 @@ def test_evaluate_says_whether_the_guarantee_held(field, tmp_path, cli):
     assert "at north did not hold: " in cli("evaluate", field.shipped, new).out
 
 
-def test_a_site_of_a_few_bursts_is_still_adapted_to_and_familiar(field, adapt, tmp_path):
+def test_a_site_of_a_few_bursts_is_weighed_whole_and_is_familiar(field, adapt, tmp_path):
     bursts(tmp_path / "site", 6, 8)
     metrics = adapt(field.shipped, target=tmp_path / "site").metrics
     assert [*metrics["sites"]] == ["north", "site"] and metrics["verdict"] == "unknown"
-    assert metrics["head"]["target_shares"] and metrics["review"]["unfamiliar"] < 0.2
+    assert "fewer than" not in " ".join(metrics["head"]["notes"])
+    assert metrics["review"]["unfamiliar"] < 0.2

@@ -108,7 +108,12 @@ def as_a_shift(shift: Shift, priors: Array, target: Array) -> Shift:
 def with_proportions(
     shift: Shift, source: Gaussians, priors: Array, given: Array, target: Array
 ) -> Shift:
-    centre = target.mean(0) - _CONTRACTION * (given - priors) @ source.means
+    move = (given - priors) @ source.means
+    # Fog, say, draws the classes far closer still, which the target's own spread then shows.
+    within = move @ source.covariance @ move * source.variance / len(move)
+    usual = within + given @ np.square((source.means - given @ source.means) @ move)
+    contraction = min(_CONTRACTION, np.sqrt((target @ move).var() / max(usual, 1e-12)))
+    centre = target.mean(0) - contraction * move
     return shift._replace(
         distance=max(shift.distance, 1),
         trust=0,
