@@ -85,7 +85,8 @@ class ClassifierAdapter:
         rows = self._rows_of(model, to_fit)
         self._items: list[Item] = []
         self.has_shifted = any(own.has_shifted for own in self._arrivals)
-        self.notes, self.priors = self._on_the_arrivals(model), None
+        self.notes = self._on_the_arrivals(model)
+        self.priors: dict[str, float] | None = None
         self.on_the_start = [f"The head for {site} starts as it was saved."]
 
         densities, known = (
