@@ -27,8 +27,8 @@ def _own_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def _any_speed(monkeypatch):
     """The machine's speed has no say in what fits a budget, or in what a command prints."""
-    engine = "afield._torch_engine.engine.TorchEngine"
-    monkeypatch.setattr(f"{engine}.operations_a_second", lambda self: 4e10)
+    for engine in ("_torch_engine.engine.TorchEngine", "_onnx_engine.engine.OnnxEngine"):
+        monkeypatch.setattr(f"afield.{engine}.operations_a_second", lambda self: 4e10)
     monkeypatch.setattr("afield._console._SECONDS_BETWEEN_LINES", math.inf)
 
 

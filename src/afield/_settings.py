@@ -10,7 +10,8 @@ from afield._images.decoding import Background, DecoderVersion, Decoding, Size, 
 from afield._section import Section
 from afield._store.architecture import Side, Width
 
-Precision = Literal["auto", "fp32", "bf16"]
+PHOTO_BACKBONE, TEXT_BACKBONE = "facebook/dinov2-small", "google/siglip2-base-patch16-224"
+Precision = Literal["auto", "fp32", "bf16", "int8"]
 
 
 class ModelConfig(Section):

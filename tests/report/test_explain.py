@@ -11,12 +11,13 @@ from report.cards import card_of
 from torch import nn
 
 import afield
+from afield._encoders.base import HEAT_GRID as GRID
 from afield._evaluation.suspects import find_suspects
 from afield._readers.moved import load_dataset
 from afield._settings import ModelConfig
 from afield._store.outputs import read_explanations
 from afield._torch_engine.backbones import load_backbone
-from afield._torch_engine.heat import GRID, heat_maps
+from afield._torch_engine.heat import heat_maps
 from afield._torch_engine.network import Network
 from support import hugging_face, picture, quick_train, write_domain
 

@@ -68,8 +68,8 @@ def test_classes_that_are_not_named_share_the_rest_as_in_the_sources():
         ({"ring": 0.1}, False, "Did you mean 'rings'"),
         ({"rings": 2}, False, "from 0 to 1"),
         ({"rings": float("nan")}, False, "from 0 to 1"),
-        ({"rings": 0.8, "down": 0.8}, False, "add up to 1.6"),
-        (dict.fromkeys(CLASSES, 0.1), False, "add up to 0.3"),
+        ({"rings": 0.8, "down": 0.8}, False, "add up to 160%"),
+        (dict.fromkeys(CLASSES, 0.1), False, "add up to 30%"),
         ({"rings": 0.5}, True, "unknown"),
     ],
 )

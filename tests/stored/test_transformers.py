@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 import afield
 from afield._config.config import resolve
 from afield._config.methods import known_methods
-from afield._torch_engine.weight_names import comparable
+from afield._encoders.weight_names import comparable
 
 HERE = Path(__file__).parent
 IMAGES = HERE / "1/images"

@@ -9,6 +9,7 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 
 import afield
 import browsers
+from afield._store.card import load_card
 from afield._store.label_files import write_labels
 from labelling import app_of, make_run, saved
 from support import CLASSES
@@ -112,6 +113,26 @@ def test_labels_are_given_changed_and_taken_back_on_the_way_to_a_model(page, run
     assert page.text("#finished-title") == "The model is ready"
     assert saved(adapted := run.parent / page.text("#outcome-path")) == given
     assert afield.load(adapted).classes == list(CLASSES)
+
+
+def test_rough_proportions_are_checked_saved_and_enough_to_finish(page, run):
+    def enter(*shares):
+        for place, share in enumerate(shares, 1):
+            (field := page.find(f"#shares label:nth-child({place}) input")).clear()
+            field.send_keys(share)
+        page.click("#save-priors")
+
+    page.click("#set-priors")
+    enter("80", "70")
+    page.until("$('shares-problem').textContent")
+    assert "add up to 150%" in page.text("#shares-problem")
+    enter("", "2.5")
+    page.until("document.body.ariaBusy === 'false'")
+    page.open()
+    assert page.text("#priors-text") == "Expecting down 2.5%."
+    page.click("#finish")
+    page.until("document.body.ariaBusy === 'false'")
+    assert load_card(run.parent / page.text("#outcome-path")).priors == {"down": 0.025}
 
 
 def test_a_double_click_gives_one_label_and_a_second_tab_is_asked(page, run, server):

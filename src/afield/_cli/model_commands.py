@@ -110,11 +110,13 @@ def export(
     ] = None,
     site: Site = None,
     details: Annotated[bool, Option("--details", help="Add review as a fourth output.")] = False,
-    int8: Annotated[
-        bool, Option("--int8", help="Smaller and faster, with nearly the same answers.")
-    ] = False,
+    precision: Annotated[
+        str | None, Option(metavar="fp32|int8", help="Default: int8 if it was fitted so.")
+    ] = None,
+    int8: Annotated[bool, Option("--int8", help="Short for --precision int8.")] = False,
 ) -> None:
     """Write the model as one ONNX file, which runs without torch."""
     from afield._console import printable
 
-    print(printable(str(afield.export(run, out=out, site=site, details=details, int8=int8))))
+    file = afield.export(run, out=out, site=site, details=details, precision=precision, int8=int8)
+    print(printable(str(file)))

@@ -54,7 +54,8 @@ Group = Annotated[
 ]
 Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[
-    str | None, Option(metavar="auto|fp32|bf16", help="auto is bf16 where the hardware has it.")
+    str | None,
+    Option(metavar="auto|fp32|bf16|int8", help="auto is the fastest that the backbone has here."),
 ]
 Site = Annotated[
     str | None,

@@ -4,21 +4,41 @@ import abc
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
 from afield._arrays import Array, unit_rows
+from afield._errors import RunError
+from afield._images.decoding import Decoding
 from afield._ranks import Ranks
 from afield._settings import ModelConfig
 from afield._store.architecture import BackboneSpec, Preprocessing
 from afield._store.card import Card
 from afield._store.model import FittedModel, Tensors
+from afield._store.tensors import digest_of_tensors
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-BATCH = 16
+_Rows = TypeVar("_Rows", bound=Any)
+BATCH, HEAT_GRID = 16, 28
+_LARGEST = 1e9
+_DECIDING = {"backbone", "pretrained", "weights", "image_size", "last_stride"}
+
+
+def key_of(model: ModelConfig) -> str:
+    """Equal for settings that give the same encoder."""
+    return model.model_dump_json(include={*_DECIDING, *Decoding.model_fields})
+
+
+def checked_features(features: _Rows) -> _Rows:
+    if len(features) and not abs(features).max() < _LARGEST:
+        raise RunError(
+            "The backbone gives numbers out of all range: its weights are damaged, or its"
+            " training diverged."
+        )
+    return features
 
 
 class Encoder(abc.ABC):
@@ -51,6 +71,9 @@ class Encoder(abc.ABC):
     @abc.abstractmethod
     def tensors(self) -> Tensors:
         """Its weights, as a saved model holds them."""
+
+    def digest(self) -> str:
+        return digest_of_tensors(self.tensors())
 
     @abc.abstractmethod
     def heat_maps(self, model: FittedModel, pixels: Array) -> Array:
@@ -86,7 +109,15 @@ class Engine(abc.ABC):
 
     name: str
     device: str  # such as cpu or cuda:0
-    precision: Literal["fp32", "bf16"]
+    precision: Literal["fp32", "bf16", "int8"]
+
+    @property
+    def is_int8(self) -> bool:
+        return self.precision == "int8"
+
+    def for_training(self) -> "Engine":
+        """The one that has gradients, on the same device."""
+        return self
 
     @property
     def device_type(self) -> str:
@@ -105,6 +136,12 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def saved(self, folder: Path, card: Card, tensors: Tensors) -> Encoder: ...
+
+    @abc.abstractmethod
+    def head_to_onnx(
+        self, model: FittedModel, outputs: Callable[..., Any], names: Sequence[str]
+    ) -> "ModelProto":
+        """As `Encoder.to_onnx`, but of all that follows the input "features"."""
 
     @abc.abstractmethod
     def operations_a_second(self) -> float:

@@ -11,7 +11,6 @@ from afield._arrays import Array
 from afield._encoders.base import Encoder
 from afield._encoders.row_cache import RowCache
 from afield._files import cache_folder
-from afield._store.tensors import digest_of_tensors
 
 _VERSION = 3  # raise it when decoding, an augmentation or encoding gives other numbers
 
@@ -51,7 +50,7 @@ def _name_of(encoder: Encoder) -> str:
         _VERSION,
         encoder.spec.model_dump_json(exclude_defaults=True),
         encoder.preprocessing.model_dump_json(exclude_defaults=True),
-        digest_of_tensors(encoder.tensors()),
+        encoder.digest(),
         encoder.last_stride,
         encoder.engine.name,
         encoder.engine.device_type,

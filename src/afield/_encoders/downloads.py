@@ -29,13 +29,14 @@ from huggingface_hub.errors import (
 from afield._console import log
 from afield._errors import UserError, first_line
 from afield._files import cache_folder
+from afield._settings import PHOTO_BACKBONE, TEXT_BACKBONE
 
 # The variable of this name is read on import, which may have come before afield's.
 constants.HF_HUB_DISABLE_TELEMETRY = True
 
 REVISIONS = {
-    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    PHOTO_BACKBONE: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    TEXT_BACKBONE: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     "microsoft/resnet-18": "65a5785d9156231087c481e0c7dd33a5ff6f7e3e",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
@@ -112,6 +113,15 @@ def timing_out() -> Iterator[None]:
         yield
     finally:
         socket.setdefaulttimeout(before)
+
+
+def cannot_get(name: str, error: Exception) -> UserError:
+    """Of a model on the Hub. Even its shape is a download, so a weights file would not do."""
+    return UserError(
+        f"Cannot get '{name}' ({first_line(error)}). Check the name and the connection. With no"
+        " connection, give a downloaded model's folder as --backbone, or use --backbone resnet18"
+        " with --set model.weights=FILE or with --no-pretrained."
+    )
 
 
 def in_words(size: float) -> str:

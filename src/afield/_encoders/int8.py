@@ -1,13 +1,15 @@
 """Narrowing an exported transformer to int8, and checking it on the run's own images."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from afield._arrays import Array
 from afield._console import log, progress
-from afield._encoders.onnx_runtime import quiet_onnxruntime
+from afield._encoders.onnx_runtime import open_session, quiet_onnxruntime
 from afield._errors import RunError, UserError
 from afield._images.decode import Pixels, Unreadable, decode
 from afield._images.parallel import attempt_each
@@ -45,6 +47,8 @@ def narrowed(model: "ModelProto") -> "ModelProto":
     import onnx
     from onnxruntime.quantization import quantize_dynamic
 
+    from afield._encoders.exporting import an_image_at_a_time
+
     ranks = {own.name: len(own.type.tensor_type.shape.dim) for own in model.graph.value_info}
     weights = {own.name for own in model.graph.initializer}
     nodes = [
@@ -61,19 +65,19 @@ def narrowed(model: "ModelProto") -> "ModelProto":
         # Seven bits a weight, as the sums of eight overflow on processors without VNNI.
         options = {"nodes_to_quantize": nodes, "per_channel": True, "reduce_range": True}
         quantize_dynamic(copy, file := Path(scratch, "int8.onnx"), ["MatMul"], **options)
-        return onnx.load(file)
+        return an_image_at_a_time(onnx.load(file))
 
 
-def check_agreement(whole: bytes, narrow: bytes, images: list[Pixels]) -> None:
-    onnxruntime, answers = quiet_onnxruntime(), []
-    with progress("Checking int8", 2 * len(images)) as advance:
-        for content in (whole, narrow):
-            session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-            own = []
-            for image in images:
-                own.append(session.run(None, {"images": image[None]})[0][0])
-                advance()
-            answers.append(np.stack(own))
+def check_agreement(
+    graph: "ModelProto", images: list[Pixels], in_floats: Callable[[Array], dict[str, Array]]
+) -> None:
+    session, pairs = open_session(graph.SerializeToString()), []
+    with progress("Checking int8", len(images)) as advance:
+        for image in (own[None] for own in images):
+            first = next(iter(in_floats(image).values()))
+            pairs.append((first, session.run(None, {"images": image})[0]))
+            advance()
+    answers = [*map(np.concatenate, zip(*pairs, strict=True))]
     if answers[0].ndim == 1:
         agreement, what = (answers[0] == answers[1]).mean(), "The labels agree on"
     else:

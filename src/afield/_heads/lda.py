@@ -62,6 +62,8 @@ class Lda(Head):
         self._counts = np.bincount(source.labels)
         self._moments = Moments.of(thinned(source.rows, _MOST_ROWS))
         chosen = self.config.model_dump(exclude={"views"}) | {"shrinkage": tuned.shrinkage}
+        if source.domains is None or not source.domains.any():  # or it would measure a shift
+            chosen |= {"cross_validated": len(tuned.hits), "right": tuned.hits.sum()}
         self.notes_ = _on_the_sources(source, self.config, tuned)
         if source.prompts is not None:
             weight, note = weigh_prompts(source.prompts, source)

@@ -29,7 +29,7 @@ def checked(priors: Mapping[str, float], classes: Sequence[str], is_open: bool) 
     named = {spelling[class_key(name)]: float(share) for name, share in priors.items()}
     total, is_every = sum(named.values()), len(named) == len(classes)
     if total > 1 + _SLACK or (is_every and total < 1 - _SLACK):
-        raise UserError(f"The shares of --priors add up to {total:g}, and not to 1. Mend them.")
+        raise UserError(f"The class proportions add up to {total:.0%}, and not to 100%. Mend them.")
     return named
 
 

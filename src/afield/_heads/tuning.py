@@ -18,6 +18,7 @@ _LEAST_HARM = 0.02
 class Tuned(NamedTuple):
     shrinkage: float
     harmful: list[str]  # the changes whose augmentations are left out
+    hits: Array  # of each row that cross-validation held out
 
 
 def augmented(source: Source, left_out: Sequence[str]) -> tuple[Array, Array]:
@@ -38,7 +39,8 @@ def tune(source: Source, shrinkage: float | None) -> Tuned:
     hits = _hits(sample, tried, [])
     best = hits[hits.sum(1).argmax()]
     index = next(index for index, own in enumerate(hits) if not _beats(best, own, 1))
-    return Tuned(tried[index], _harmful(sample, tried[index], hits[index]))
+    harmful = _harmful(sample, tried[index], hits[index])
+    return Tuned(tried[index], harmful, hits[index][_folds(sample) >= 0])
 
 
 def _harmful(source: Source, shrinkage: float, hits: Array) -> list[str]:

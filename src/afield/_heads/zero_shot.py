@@ -7,8 +7,8 @@ import numpy as np
 from afield._heads.base import Head, Source
 from afield._heads.prototypes import UNKNOWN_OUTPUTS
 from afield._linear import Linear
+from afield._settings import TEXT_BACKBONE
 
-TEXT_BACKBONE = "google/siglip2-base-patch16-224"
 _SHARPNESS = 100  # of a cosine, about as CLIP and SigLIP were trained
 
 

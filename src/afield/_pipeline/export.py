@@ -8,13 +8,14 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from afield._arrays import Array
 from afield._encoders.int8 import check_agreement, images_of, narrowed
-from afield._encoders.onnx_runtime import quiet_onnxruntime
+from afield._encoders.onnx_runtime import open_session, quiet_onnxruntime
 from afield._errors import RunError, UserError, missing_extra
 from afield._files import write_atomically
 from afield._images.decoding import Decoding, Size
@@ -26,6 +27,9 @@ from afield._store.card import load_card
 from afield._store.model import load_model
 from afield._tasks.table import task_named
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 _TOLERANCE, _INT64 = 1e-3, 7  # the second is its number in ONNX
 _MOST_BYTES = 2 * 10**9  # of one protobuf message
 
@@ -36,6 +40,7 @@ def export(
     out: str | os.PathLike[str] | None = None,
     site: str | None = None,
     details: bool = False,
+    precision: str | None = None,
     int8: bool = False,
 ) -> Path:
     """Write a model as one ONNX file, which runs without torch. It needs the `onnx` extra.
@@ -50,8 +55,10 @@ def export(
         site: The site whose head every image gets. By default each gets the one that suits it.
         details: Whether a classifier also gives "review" (N,), which is 0 for no mark, 1 for
             "unsure" and 2 for "unfamiliar". One with a `max_error` or a `recall` always does.
-        int8: Whether to store a transformer's weights in 8 bits, to be smaller and faster. It is
-            refused unless the predictions on the run's own images stay nearly the same.
+        precision: "fp32" or "int8". The default is "int8" for a model that was fitted so. For
+            another transformer, that is refused unless the predictions on the run's own images
+            stay nearly the same. "fp32" suits runtimes other than onnxruntime.
+        int8: Short for `precision="int8"`.
 
     Returns:
         The path of the file.
@@ -66,15 +73,20 @@ def export(
         raise UserError(
             f"Cannot write {path}: name a file ending in .onnx in a folder that exists."
         )
-    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+    if precision not in (None, "fp32", "int8") or (int8 and precision == "fp32"):
+        raise UserError("export takes --precision fp32 or int8. --int8 is short for the second.")
+    if not importlib.util.find_spec("onnxscript"):
         raise missing_extra("export", "onnx")
     quiet_onnxruntime()
     task, (model, backbone) = task_named(card.task), load_model(folder, card)
     model = model if site is None else model.at(site)
     if sum(own.nbytes for own in (*backbone.values(), *model.layers().values())) > _MOST_BYTES:
         raise UserError("This model is larger than the 2 GB that one ONNX file can hold.")
-    images, size = images_of(folder, card) if int8 else [], card.preprocessing.size
-    encoder = open_engine("cpu", "fp32").saved(folder, card, backbone)
+    precision = "int8" if int8 else precision or ("int8" if card.precision == "int8" else "fp32")
+    is_narrowed = precision == "int8" != card.precision
+    images, size = images_of(folder, card) if is_narrowed else [], card.preprocessing.size
+    engine = open_engine("cpu", precision, floats="fp32")
+    encoder = (engine if engine.is_int8 else engine.for_training()).saved(folder, card, backbone)
     with _quiet():
         graph = encoder.to_onnx(
             model, task.torch_side.outputs, task.model._names, _blotches(2, size)
@@ -87,12 +99,13 @@ def export(
         graph.graph.initializer.add(name=SITE, data_type=_INT64, int64_data=[-1])
     for key, value in {"format": formats.ONNX.version, **decoding, **labels}.items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
-    whole = graph.SerializeToString()
-    _check(whole, lambda pixels: task.model._outputs(model, encoder.encode(pixels)), size)
-    if int8:
-        with _quiet():
-            graph = narrowed(graph)
-        check_agreement(whole, graph.SerializeToString(), images)
+    _check(graph, lambda pixels: task.model._outputs(model, encoder.encode(pixels)), size)
+    if is_narrowed:
+        if not encoder.engine.is_int8:
+            with _quiet():
+                graph = narrowed(graph)
+        floats = open_engine("cpu", "fp32").saved(folder, card, backbone)
+        check_agreement(graph, images, lambda own: task.model._outputs(model, floats.encode(own)))
     rules = (own.card.review for own in model.in_use)
     details = details or any(rule.max_error or rule.recall for rule in rules)
     if not details and graph.graph.output[-1].name == REVIEW:
@@ -102,8 +115,8 @@ def export(
     return path
 
 
-def _check(content: bytes, expected: Callable[[Array], Outputs], size: Size) -> None:
-    session = quiet_onnxruntime().InferenceSession(content, providers=["CPUExecutionProvider"])
+def _check(graph: "ModelProto", expected: Callable[[Array], Outputs], size: Size) -> None:
+    session = open_session(graph.SerializeToString())
     for images in (_blotches(count, size) for count in (1, 5)):
         theirs = session.run(None, {"images": images})
         for ours, found in zip(expected(images).values(), theirs, strict=True):

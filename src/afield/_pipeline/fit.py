@@ -49,7 +49,7 @@ class Fitter:
             self._trainer = Trainer(config, pool)
         self.encoder = self._trainer.encoder if self._trainer else pool.encoder(config.model)
         self.config = config.changed("model", image_size=self.encoder.preprocessing.size).changed(
-            "train", precision=pool.engine.precision, devices=pool.ranks.count
+            "train", precision=self.encoder.engine.precision, devices=pool.ranks.count
         )
         self._no_names: str | None = f"{config.train.method} makes no use of them"
         if any(head.class_names != "unused" for head in config.heads.values()):
@@ -76,7 +76,7 @@ class Fitter:
             architecture=architecture,
             preprocessing=self.encoder.preprocessing,
             unknown=UnknownRule(kind="output" if unknown else "none"),
-            precision=self._pool.engine.precision,
+            precision=self.encoder.engine.precision,
         )
         if self._trainer:
             self._trainer.build(dataset, architecture)

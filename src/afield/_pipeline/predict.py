@@ -9,7 +9,7 @@ from typing import Any
 from afield._console import log
 from afield._errors import RunError, UserError
 from afield._files import damaged
-from afield._pipeline.engines import engine_for
+from afield._pipeline.engines import engine_for, warn_unless_int8
 from afield._predict.exported import REVIEW, OnnxPredictor, is_exported
 from afield._predict.model import Model, Scoring
 from afield._predict.predictor import RunPredictor
@@ -30,8 +30,8 @@ def load(
         run: A `Run`, any folder that holds model.json and model.safetensors, or an .onnx file
             that `export` wrote. That only predicts, on the CPU.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps". "auto" takes a GPU if there is one.
-        precision: "fp32", "bf16", or "auto" for bf16 where the hardware has it. By default the
-            model computes as it was trained, where the hardware can.
+        precision: "fp32", "bf16", "int8" or "auto". By default the model computes as it was
+            fitted, where the hardware can. "auto" lets one in floats take bf16.
 
     Returns:
         The `Model`, ready to predict.
@@ -44,11 +44,12 @@ def load(
         return _load_exported(path, device, precision)
     kind = task_named((card := load_card(path)).task).model
     engine, (model, backbone) = engine_for(card, device, precision), load_model(path, card)
-    return kind(RunPredictor(path, model, engine.saved(path, card, backbone), kind._outputs))
+    warn_unless_int8(precision, encoder := engine.saved(path, card, backbone))
+    return kind(RunPredictor(path, model, encoder, kind._outputs))
 
 
 def _load_exported(path: Path, device: str, precision: str | None) -> Model:
-    if device not in ("auto", "cpu") or precision not in (None, "auto", "fp32"):
+    if device not in ("auto", "cpu") or precision not in (None, "auto", "fp32", "int8"):
         raise UserError(
             f"{path} runs on the CPU, as it was exported. Leave out --device and --precision,"
             " or name the run's folder."

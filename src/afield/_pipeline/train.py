@@ -22,6 +22,7 @@ from afield._files import write_atomically
 from afield._images.forms import Form, chosen_settings, forms_of, training_notes
 from afield._pipeline.announce import announce, check_dataset
 from afield._pipeline.auto.plan import plan
+from afield._pipeline.engines import warn_unless_int8
 from afield._pipeline.finish import finish
 from afield._pipeline.fit import Fitter, environment
 from afield._pipeline.launch import launch, needs_launch
@@ -123,7 +124,8 @@ def train(
             for one, and the learning rate.
         seed: It decides everything random, and is 0 by default.
         device, devices: "auto", "cpu", "cuda", "cuda:N" or "mps", and the number of processes.
-        precision: "fp32", "bf16", or "auto" for bf16 where the hardware has it.
+        precision: "fp32", "bf16", "int8" or "auto". That is int8 for the default backbones, frozen
+            on a CPU, and otherwise bf16 where the hardware has it.
         recipe: Settings to start from, as a built-in name or a TOML file.
         settings: Any setting, as {"section.key": value}. This is `--set`, and it overrides the
             recipe. The other arguments override both.
@@ -286,6 +288,7 @@ def _start(folder: Path, config: Config, roles: Roles, forms: Forms) -> None:
         if is_auto(config.train.method):
             config = _planned(config, roles, survey, near, pool)
         fitter = Fitter(config, pool)
+        warn_unless_int8(config.train.precision, fitter.encoder)
         notes = (
             n
             for role, own in forms.items()

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from afield._arrays import Array
-from afield._encoders.onnx_runtime import quiet_onnxruntime
-from afield._errors import UserError, missing_extra, suggest
+from afield._encoders.onnx_runtime import open_session
+from afield._errors import UserError, suggest
 from afield._files import damaged
 from afield._images.decode import Source, Unreadable, decode
 from afield._images.decoding import Decoding
-from afield._images.parallel import attempt_each, cores
+from afield._images.parallel import attempt_each
 from afield._predict.predictor import Outputs, Predictor
 from afield._store import formats
 
@@ -78,16 +77,8 @@ class OnnxPredictor(Predictor):
 def _open(path: Path) -> Any:
     if not path.is_file():
         raise UserError(f"There is no file at {path}. Write one with: afield export RUN")
-    try:
-        onnxruntime = quiet_onnxruntime()
-        import onnx
-    except ImportError:
-        raise missing_extra("An .onnx model", "onnx") from None
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # its errors are raised too
-    # By itself it would count cores that this process may not use, and ignore torch's variable.
-    threads = os.environ.get("OMP_NUM_THREADS", "")
-    options.intra_op_num_threads = int(threads) if threads.isdecimal() else cores()
+    import onnx
+
     try:
         model = onnx.load_model_from_string(path.read_bytes())
         if any((entry.key, entry.value) == (REVIEW, HIDDEN) for entry in model.metadata_props):
@@ -97,7 +88,6 @@ def _open(path: Path) -> Any:
             model.graph.input.append(
                 onnx.helper.make_tensor_value_info(SITE, constant.data_type, [])
             )
-        content = model.SerializeToString()
-        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        return open_session(model.SerializeToString())
     except Exception as error:  # its errors share no narrower type
         raise damaged(path, error) from None

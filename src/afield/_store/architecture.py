@@ -27,6 +27,10 @@ class BackboneSpec(Section):
     pooling: Literal["own", "mean"] = "own"  # of tokens, where none of them stands for the image
     parts: list[tuple["BackboneSpec", Preprocessing]] = Field([], max_length=MOST_PARTS)
 
+    @classmethod
+    def joining(cls, parts: list[tuple["BackboneSpec", Preprocessing]]) -> Self:
+        return cls(library="combined", name="+".join(own.name for own, _ in parts), parts=parts)
+
     @model_validator(mode="after")
     def _one_level(self) -> Self:
         if (self.library == "combined") != bool(self.parts) or any(p.parts for p, _ in self.parts):

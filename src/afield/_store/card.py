@@ -81,7 +81,7 @@ class Card(SiteCard):
     preprocessing: Preprocessing
     validation: Tally | None = None  # of the sources
     other_sites: list[SiteCard] = Field([], max_length=MOST_SITES)
-    precision: Literal["fp32", "bf16"] = "fp32"
+    precision: Literal["fp32", "bf16", "int8"] = "fp32"
     weights_digest: str = ""
 
     @model_validator(mode="after")

@@ -146,8 +146,14 @@ class Adapted(Part):
     command: str
 
 
+class FeatureLimit(Part):
+    shown_by: Literal["sources", "labels"]
+    accuracy: Share
+
+
 class ClassifierMetrics(Part):
     verdict: Verdict
+    feature_limit: FeatureLimit | None = None
     method: str = ""
     sites: dict[str, SiteMetrics] = {}  # the newest last
     labels_wanted: Count | None = None

@@ -40,12 +40,12 @@ def picture_file(folder: Path, method: str) -> Path:
     return folder / f"{method}.png"
 
 
-def unused_name(run: Path) -> Path:
+def unused_name(run: Path, ending: str = "") -> Path:
     """For a run that follows this one."""
     run = run if run.name not in ("", "..") else run.resolve()
     stem = re.sub(r"-\d{1,2}$", "", run.name) or "run"
-    names = (run.parent / f"{stem}-{number}" for number in itertools.count(2))
-    return next(name for name in names if not os.path.lexists(name))
+    ends = itertools.chain([ending] * bool(ending), (f"{ending}-{n}" for n in itertools.count(2)))
+    return next(name for end in ends if not os.path.lexists(name := run.parent / f"{stem}{end}"))
 
 
 def is_stopped_adapt(folder: Path) -> bool:

@@ -12,13 +12,14 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from afield._encoders.downloads import cannot_get
+from afield._encoders.weight_names import INSIDE
 from afield._errors import UserError, first_few, first_line
 from afield._files import damaged
 from afield._images.decoding import Size
 from afield._settings import ModelConfig
 from afield._store.architecture import MOST_PARTS, BackboneSpec, Preprocessing
 from afield._torch_engine import bounds, builtin
-from afield._torch_engine.weight_names import INSIDE
 
 
 class Backbone(nn.Module):
@@ -120,11 +121,7 @@ class Combined(Backbone):
     """Several backbones that see the same pixels, with their features side by side."""
 
     def __init__(self, parts: Sequence[Backbone]) -> None:
-        spec = BackboneSpec(
-            library="combined",
-            name="+".join(part.spec.name for part in parts),
-            parts=[(part.spec, part.preprocessing) for part in parts],
-        )
+        spec = BackboneSpec.joining([(part.spec, part.preprocessing) for part in parts])
         super().__init__(nn.ModuleList(parts), spec, parts[0].preprocessing)
 
     @property
@@ -172,12 +169,7 @@ def load_backbone(config: ModelConfig) -> Backbone:
     except Exception as error:  # each hub client has errors of its own, with no common base
         on_hub = "/" in name.removeprefix("timm/") and not os.path.isdir(name)
         if on_hub and not (config.weights and isinstance(error, ValueError | RuntimeError)):
-            # Even its shape is a download, so a weights file alone would not do.
-            raise UserError(
-                f"Cannot get '{name}' ({first_line(error)}). Check the name and the connection. "
-                "With no connection, give a downloaded model's folder as --backbone, or use "
-                "--backbone resnet18 with --set model.weights=FILE or with --no-pretrained."
-            ) from None
+            raise cannot_get(name, error) from None
         if config.weights or os.path.isdir(name):
             raise UserError(
                 f"Cannot load {config.weights or name} as '{name}': {first_line(error)}"

@@ -6,11 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from afield._arrays import Array
-from afield._encoders.base import BATCH
-from afield._errors import RunError
+from afield._encoders.base import BATCH, checked_features
 from afield._torch_engine.hardware import Hardware
-
-_LARGEST = 1e9
 
 
 def channels_first(pixels: Array) -> Tensor:
@@ -42,9 +39,4 @@ def embed(backbone: nn.Module, hardware: Hardware, inputs: Tensor, steady: bool 
             batch[: len(part)] = part
         with hardware.autocast(), sparing():
             features.append(backbone(as_input(batch))[: len(part)])
-    if not (joined := torch.cat(features)).abs().amax() < _LARGEST:
-        raise RunError(
-            "The backbone gives numbers out of all range: its weights are damaged, or its"
-            " training diverged."
-        )
-    return joined
+    return checked_features(torch.cat(features))

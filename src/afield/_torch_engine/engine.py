@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from afield._arrays import Array
-from afield._encoders.base import Encoder, Engine
+from afield._encoders.base import Encoder, Engine, key_of
+from afield._encoders.weight_names import OF_INT8
 from afield._errors import UserError
 from afield._files import damaged
-from afield._images.decoding import Decoding
 from afield._settings import ModelConfig
 from afield._store.card import Card
 from afield._store.model import FittedModel, Tensors
@@ -32,14 +33,6 @@ from afield._torch_engine.ranks import TorchRanks, joining
 from afield._torch_engine.sites import token_blocks
 from afield._torch_engine.tensors import as_arrays, as_tensors
 
-_DECIDING = {
-    "backbone",
-    "pretrained",
-    "weights",
-    "image_size",
-    "last_stride",
-    *Decoding.model_fields,
-}
 _USEFUL_SHARE = 0.6  # of the speed of a large matrix product, that a network reaches
 _PRODUCT_SIDES = {"cpu": 768, "cuda": 4096, "mps": 2048}
 
@@ -119,6 +112,7 @@ class TorchEngine(Engine):
 
     def saved(self, folder: Path, card: Card, tensors: Tensors) -> TorchEncoder:
         shape = card.architecture
+        tensors = {name: own for name, own in tensors.items() if f".{OF_INT8}" not in f".{name}"}
         try:
             with torch.random.fork_rng(devices=[]):
                 backbone = rebuild_backbone(shape.backbone, card.preprocessing, as_tensors(tensors))
@@ -133,6 +127,12 @@ class TorchEngine(Engine):
         except Exception as error:  # a library can reject an untrusted config in any way
             raise damaged(folder / CARD, error) from None
         return self.encoder_of(backbone)
+
+    def head_to_onnx(
+        self, model: FittedModel, outputs: Callable[..., Any], names: Sequence[str]
+    ) -> Any:
+        example = np.ones((2, model.card.architecture.width), np.float32)
+        return to_onnx(network_of(None, model), model, outputs, names, example)
 
     def operations_a_second(self) -> float:
         side, seconds = _PRODUCT_SIDES[self.device_type], []
@@ -152,9 +152,9 @@ class TorchEngine(Engine):
     def backbone_to_train(self, model: ModelConfig, seed: int) -> Backbone:
         if len(model.backbones) > 1:
             raise UserError("Several backbones together cannot be trained. Add --freeze.")
-        if _key(model) not in self._backbones:
+        if key_of(model) not in self._backbones:
             return self._load(model, seed)
-        return copy.deepcopy(self._backbones[_key(model)]).requires_grad_(True)
+        return copy.deepcopy(self._backbones[key_of(model)]).requires_grad_(True)
 
     def activations(
         self, model: ModelConfig, seed: int, blocks: int, memory_gb: float
@@ -165,20 +165,16 @@ class TorchEngine(Engine):
         return self._activations[key]
 
     def _frozen(self, model: ModelConfig, seed: int) -> Backbone:
-        if _key(model) not in self._backbones:
+        if key_of(model) not in self._backbones:
             if len(model.backbones) > 1:
                 backbone = combine(model, lambda part: self._frozen(part, seed))
             else:
                 backbone = self._load(model, seed)
             backbone.requires_grad_(False)
             sized = model.model_copy(update={"image_size": backbone.preprocessing.size})
-            self._backbones |= {_key(model): backbone, _key(sized): backbone}
-        return self._backbones[_key(model)]
+            self._backbones |= {key_of(model): backbone, key_of(sized): backbone}
+        return self._backbones[key_of(model)]
 
     def _load(self, model: ModelConfig, seed: int) -> Backbone:
         seed_torch(self.hardware.device, seed, "backbone")
         return load_backbone(model)
-
-
-def _key(model: ModelConfig) -> str:
-    return model.model_dump_json(include=_DECIDING)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from afield._arrays import Array
+from afield._encoders.onnx_runtime import OPSET
 from afield._errors import RunError
 from afield._store.model import FittedModel
 from afield._torch_engine.network import Network
@@ -20,8 +21,9 @@ class _Exported(nn.Module):
         super().__init__()
         self.network, self._model, self._outputs = network, model, outputs
 
-    def forward(self, images: Tensor, site: Tensor | None = None) -> Any:
-        features = self.network.backbone(images.float().permute(0, 3, 1, 2) / 255)
+    def forward(self, features: Tensor, site: Tensor | None = None) -> Any:
+        if features.ndim > 2:
+            features = self.network.backbone(features.float().permute(0, 3, 1, 2) / 255)
         return self._outputs(self.network, self._model, features, *[site] * (site is not None))
 
 
@@ -32,15 +34,16 @@ def to_onnx(
     names: Sequence[str],
     example: Array,
 ) -> "ModelProto":
-    """With several heads, the second input chooses among them."""
+    """From images, or from features if the example is such. A second input chooses the head."""
     inputs = 1 + bool(model.router)
     try:
         program = torch.onnx.export(
             _Exported(network, model, outputs).eval(),
             (torch.from_numpy(example), torch.tensor(-1))[:inputs],
-            input_names=["images", "site"][:inputs],
+            input_names=["images" if example.ndim > 2 else "features", "site"][:inputs],
             output_names=list(names),
             dynamic_shapes=({0: "batch"}, None)[:inputs],
+            opset_version=OPSET if example.ndim == 2 else None,
             dynamo=True,
             verbose=False,
         )

@@ -13,10 +13,10 @@ from transformers.core_model_loading import revert_weight_conversion
 from transformers.utils import logging
 
 from afield._encoders import downloads
+from afield._encoders.weight_names import comparable
 from afield._errors import UserError, first_few
 from afield._store.architecture import BackboneSpec
 from afield._torch_engine import bounds
-from afield._torch_engine.weight_names import comparable
 
 # Through these a config can name code or other models to fetch.
 _UNSAFE = (

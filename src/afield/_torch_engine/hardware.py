@@ -34,8 +34,6 @@ class Hardware:
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
-    if precision not in ("auto", "fp32", "bf16"):
-        raise UserError(f"--precision is auto, fp32 or bf16, not '{precision}'.")
     chosen = _device(device)
     native = _has_bf16(chosen)
     if precision == "bf16" and not native:

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from afield._encoders.base import HEAT_GRID
 from afield._store.card import Card
 from afield._torch_engine.network import Network
 from afield._torch_engine.sites import find_sites
-
-GRID = 28
 
 
 class _Layer(NamedTuple):
@@ -20,14 +19,14 @@ class _Layer(NamedTuple):
 
 
 def heat_maps(network: Network, card: Card, images: Tensor) -> Tensor:
-    """(N, GRID, GRID) from 0 to 1, for images from 0 to 1. The network must be in eval mode.
+    """A square map from 0 to 1, for images from 0 to 1. The network must be in eval mode.
 
     Each position of a late layer gets its activations times the answer's gradient, as in HiResCAM
     (Draelos and Carin, 2020). That takes one pass, where covering each part would take dozens.
     """
     layers = _late_layers(network) if len(images) else []
     maps = [_heat(network, card, image[None], layers).cpu() for image in images]
-    heat = torch.cat([torch.empty(0, GRID, GRID), *maps]).nan_to_num(0, 0, 0).relu()
+    heat = torch.cat([torch.empty(0, HEAT_GRID, HEAT_GRID), *maps]).nan_to_num(0, 0, 0).relu()
     return heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-30)
 
 
@@ -66,8 +65,8 @@ def _heat(network: Network, card: Card, image: Tensor, layers: list[_Layer]) -> 
     if not any(grid.any() for grid in grids):  # a backbone of neither kind still has pixels
         image = image.clone().requires_grad_()
         slope = torch.autograd.grad(_log_odds(network, card, image), image)[0]
-        return functional.adaptive_avg_pool2d(slope.abs().sum(1), GRID)
-    return torch.cat([functional.interpolate(g, GRID, mode="bilinear") for g in grids]).sum(0)
+        return functional.adaptive_avg_pool2d(slope.abs().sum(1), HEAT_GRID)
+    return torch.cat([functional.interpolate(g, HEAT_GRID, mode="bilinear") for g in grids]).sum(0)
 
 
 def _log_odds(network: Network, card: Card, image: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """A backbone, a neck and a head."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -69,9 +71,9 @@ class Network(nn.Module):
         return functional.normalize(self.features(embedded))
 
 
-def network_of(backbone: Backbone, model: FittedModel) -> Network:
-    """A saved model as one module, for what needs gradients or a graph."""
+def network_of(backbone: Backbone | None, model: FittedModel) -> Network:
+    """A saved model as one module, for what needs gradients or a graph, or else its last layers."""
     with torch.device("meta"):
-        network = Network(backbone, model.card.architecture)
+        network = Network(cast(Backbone, backbone), model.card.architecture)
     network.load_state_dict(as_tensors(model.layers()), strict=False, assign=True)
-    return network.to(backbone.mean.device).eval().requires_grad_(False)
+    return network.to(backbone.mean.device if backbone else "cpu").eval().requires_grad_(False)

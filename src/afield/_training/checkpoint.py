@@ -5,13 +5,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from afield._encoders.weight_names import INSIDE, comparable, renamed
 from afield._errors import RunError
 from afield._files import damaged
 from afield._store import formats
 from afield._store.tensors import read_tensors, write_tensors
 from afield._torch_engine.backbones import Backbone
 from afield._torch_engine.tensors import as_arrays, as_tensors
-from afield._torch_engine.weight_names import INSIDE, comparable, renamed
 from afield._training.averaging import Average
 from afield._training.objective import Objective
 from afield._training.optimizer import Optimizer

@@ -11,7 +11,7 @@ from torch import Tensor
 from afield._arrays import Array
 from afield._config.config import Config
 from afield._config.methods import needs_of
-from afield._encoders.base import BATCH
+from afield._encoders.base import BATCH, Encoder
 from afield._encoders.extractor import Picture
 from afield._encoders.features import Features
 from afield._encoders.pool import EncoderPool
@@ -53,22 +53,28 @@ class Trained(NamedTuple):
 
 class Trainer:
     def __init__(self, config: Config, pool: EncoderPool) -> None:
-        engine, ranks, model = pool.engine, pool.ranks, config.model
-        assert isinstance(engine, TorchEngine) and isinstance(ranks, TorchRanks)
+        engine, model = pool.engine.for_training(), config.model
+        assert isinstance(engine, TorchEngine)
+        ranks = TorchRanks(pool.ranks.rank, pool.ranks.count)
         self._config, self._hardware, self._ranks = config, engine.hardware, ranks
         self._needs, memory = needs_of(config.loop_methods), config.data.memory_gb
         self._store: Store
+        self.encoder: Encoder
         if model.freeze:
-            self.encoder = engine.pretrained(model, pool.seed)
+            self.encoder, backbone = (
+                pool.encoder(model),
+                engine.pretrained(model, pool.seed).backbone,
+            )
             self._features = pool.features(model)
             self._store = _FrozenStore(self._features)
         else:
             blocks = model.last_blocks
             stored = engine.activations(model, pool.seed, blocks, memory) if blocks else None
-            self.encoder = TorchEncoder(engine, engine.backbone_to_train(model, pool.seed))
+            backbone = engine.backbone_to_train(model, pool.seed)
+            self.encoder = encoder = TorchEncoder(engine, backbone)
             self._store = stored or PixelStore(self.encoder.preprocessing, memory)
-            self._features = _TrainedFeatures(self.encoder, ranks, self._store)
-        backbone, self._stem, self._sites = self.encoder.backbone, None, []
+            self._features = _TrainedFeatures(encoder, ranks, self._store)
+        self._backbone, self._stem, self._sites = backbone, None, []
         if model.last_blocks:
             self._sites = train_only_last(backbone, model.last_blocks)
         elif self._needs.restyles:
@@ -85,7 +91,7 @@ class Trainer:
         """Builds the methods, which refuse a network that they cannot work on."""
         config = self._config
         seed_torch(self._hardware.device, config.train.seed, "network")
-        network = self._hardware.place(Network(self.encoder.backbone, architecture))
+        network = self._hardware.place(Network(self._backbone, architecture))
         if not config.model.freeze:
             use_winograd(network)
         setting = Setting(

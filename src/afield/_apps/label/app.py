@@ -51,6 +51,10 @@ class Move(BaseModel):
     surely_new: bool = False
 
 
+class Priors(BaseModel):
+    shares: dict[str, float]
+
+
 def labelling_app(session: Session, token: str, decoding: Decoding) -> FastAPI:
     def has_token(request: Request) -> Response | None:
         if is_token(request.query_params.get("token", ""), token):
@@ -118,6 +122,13 @@ def _add_actions(app: FastAPI, session: Session) -> None:
 
     @app.get("/progress")
     def progress() -> dict[str, Any]:
+        return session.progress()
+
+    @app.post("/priors")
+    def priors(given: Priors) -> dict[str, Any]:
+        with opened("target"):
+            assert session.target
+            session.target.expect(given.shares)
         return session.progress()
 
     @app.get("/queues/{name}")

@@ -10,7 +10,6 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from afield._apps.label.app import labelling_app
-from afield._apps.label.lineage import lineage_of
 from afield._apps.label.session import Session
 from afield._apps.web.server import LOOPBACK, Server, address_of, listen
 from afield._console import command, log
@@ -19,6 +18,7 @@ from afield._files import explaining_write_errors
 from afield._pipeline.engines import engine_for
 from afield._pipeline.site import Given, load_adaptable_card, open_model, open_sites
 from afield._ranks import Ranks
+from afield._readers.lineage import lineage_of
 from afield._readers.moved import load_dataset
 from afield._store.card import load_card
 from afield._store.run_folder import IMAGES

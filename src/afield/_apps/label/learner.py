@@ -9,15 +9,18 @@ from afield._evaluation.review import ReviewConfig
 from afield._labels.store import LabelStore
 from afield._tasks.classification.adapter import ClassifierAdapter
 from afield._tasks.classification.concluding import conclude_site
+from afield._tasks.classification.refitting import refitted
+from afield._tasks.sites import Deployment
 
 _Result = TypeVar("_Result")
 _LABELS_AN_UPDATE, _CHOSEN_AN_UPDATE = 4, 20
 
 
 class Learner:
-    def __init__(self, adapter: ClassifierAdapter, store: LabelStore) -> None:
-        self._adapter, self._thread = adapter, ThreadPoolExecutor(1)
-        self._asked = self._learnt = store
+    def __init__(self, deployment: Deployment, site: str) -> None:
+        self._deployment, self._thread = deployment, ThreadPoolExecutor(1)
+        self.adapter = ClassifierAdapter(deployment, site, refitted)
+        self._asked = self._learnt = store = deployment.store
         self.measured: list[dict[str, Any]] = []  # as the random labels grew
         self.problem: str | None = None
         self._take(store)
@@ -27,9 +30,10 @@ class Learner:
         return self._learnt is not self._asked
 
     def notice(self, store: LabelStore, at_once: bool = False) -> None:
-        """Learns again after a few new answers, or after any that was taken back or changed."""
+        """Learns again after a few new answers, or after anything was taken back or changed."""
         before, now = ({(d, o.label) for d, o in s.labels.items()} for s in (self._asked, store))
-        if before - now or len(now - before) >= (1 if at_once else _LABELS_AN_UPDATE):
+        has_changed = before - now or store.priors != self._asked.priors
+        if has_changed or len(now - before) >= (1 if at_once else _LABELS_AN_UPDATE):
             self._asked = store
             self._thread.submit(self._learn)
 
@@ -49,7 +53,11 @@ class Learner:
         self._learnt = store
 
     def _take(self, store: LabelStore) -> None:
-        found = conclude_site(self._adapter, store.copy(), ReviewConfig())
+        if store.priors != self._deployment.store.priors:
+            now = self._deployment._replace(store=store)
+            self.adapter = ClassifierAdapter(now, self.adapter.site, refitted)
+            self._deployment = now
+        found = conclude_site(self.adapter, store.copy(), ReviewConfig())
         self.suggestions = found.learnt.update.suggestions()
         self.order = [image.digest for image in found.to_teach(_CHOSEN_AN_UPDATE)]
         self.strata, self.wishes = found.strata(), found.wishes

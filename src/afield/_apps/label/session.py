@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from afield._apps.label.history import Step
 from afield._apps.label.keys import Keys
-from afield._apps.label.lineage import Lineage
 from afield._apps.label.queue import Offer, Outcome, Queue
 from afield._apps.label.suspects import SuspectQueue
 from afield._apps.label.target import TargetQueue
@@ -16,6 +15,7 @@ from afield._console import printable
 from afield._errors import UserError
 from afield._labels.reading import likely_meant
 from afield._names import as_text, class_key
+from afield._readers.lineage import Lineage
 from afield._store.card import load_card
 from afield._store.dataset import Dataset, Item
 from afield._tasks.sites import Deployment
@@ -24,7 +24,7 @@ QueueName = Literal["target", "suspects"]
 _EXAMPLES, _FROM_THE_TARGET = 4, 2
 _LONGEST_NAME = 200
 _NO_PROGRESS: dict[str, Any] = {"learning": False, "problem": None, "measured": []}
-_NO_PROGRESS |= {"skipped": 0, "worst": None, "guarantee": []}
+_NO_PROGRESS |= {"skipped": 0, "worst": None, "guarantee": [], "priors": None}
 
 
 class NewClass(Exception):

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,16 @@ from afield._apps.label.learner import Learner
 from afield._apps.label.queue import Offer, Outcome, Queue
 from afield._apps.label.target_labels import TargetLabels
 from afield._console import command
+from afield._evaluation.estimate import UNDECIDED
 from afield._evaluation.review import ReviewConfig
+from afield._heads.priors import checked
 from afield._pipeline.adapt import write_adapted
 from afield._pipeline.site import Given, open_sites
-from afield._tasks.classification.adapter import ClassifierAdapter
-from afield._tasks.classification.refitting import refitted
 from afield._tasks.classification.report.guarantee import wish_text
 from afield._tasks.sites import Deployment
 
 _SOON = 100  # images that the random draw may still ask for, and a third of the site at most
+_ENOUGH_TO_SETTLE = 10  # labels, which show the class proportions as well as a guess would
 _ENOUGH_TO_TEACH = 50  # after which a guarantee that is still wanted gets every label
 
 
@@ -28,12 +29,26 @@ class TargetQueue(Queue):
 
     def __init__(self, run: Path, deployment: Deployment) -> None:
         self._run, self._deployment, self._site = run, deployment, deployment.sites[-1]
-        adapter = ClassifierAdapter(deployment, self._site, refitted)
-        classes, store = deployment.model.card.labels, deployment.store
-        super().__init__(adapter.images, TargetLabels(run, store, self._site, classes))
-        self.learner = Learner(adapter, store)
+        self.learner, model = Learner(deployment, self._site), deployment.model
+        file = TargetLabels(run, deployment.store, self._site, model.card.labels)
+        super().__init__(self.learner.adapter.images, file)
+        self._card = (model.at(self._site) if self._site in model.sites else model).card
         self.adapted: Path | None = None
-        self._adapted_from: dict[str, str | None] = {}
+        self._adapted_from: object = None
+
+    @property
+    def priors(self) -> dict[str, float]:
+        return self.file.store.priors.get(self._site, self._card.priors)
+
+    @property
+    def can_finish(self) -> bool:
+        return bool(self.labels) or self.priors != self._card.priors
+
+    def expect(self, priors: Mapping[str, float]) -> None:
+        """None at all takes back those that were given."""
+        is_open = self._card.unknown.kind != "none"
+        self.file.write_priors(checked(priors, self._card.classes, is_open))
+        self.learner.notice(self.file.store)
 
     def progress(self) -> dict[str, Any]:
         learner = self.learner
@@ -48,6 +63,18 @@ class TargetQueue(Queue):
                 own.model_dump() | {"wish": wish_text(own.recall_of, own.share)}
                 for own in learner.wishes
             ],
+            "priors": self._on_the_priors(),
+        }
+
+    def _on_the_priors(self) -> dict[str, Any] | None:
+        if self._card.unknown.kind != "none":
+            return None
+        estimate = self.learner.adapter.estimate
+        is_undecided = bool(estimate and UNDECIDED in estimate["doubts"]) and not self.priors
+        return {
+            "classes": self._card.classes,
+            "given": self.priors,
+            "wanted": is_undecided and len(self.labels) < _ENOUGH_TO_SETTLE,
         }
 
     def lease(self, tab: str) -> list[Offer]:
@@ -100,12 +127,12 @@ class TargetQueue(Queue):
         return Outcome(str(out), command("predict", out, "IMAGES"))
 
     def _adapt(self) -> Path:
-        labels = {digest: own.label for digest, own in self.file.store.labels.items()}
-        if not (self.adapted and self.adapted.is_dir() and labels == self._adapted_from):
+        known = {digest: own.label for digest, own in self.file.store.labels.items()}, self.priors
+        if not (self.adapted and self.adapted.is_dir() and known == self._adapted_from):
             out, given = _free_folder_beside(self._run), Given(site=self._site)
             now = open_sites(self._run, *self._deployment[:2], given)
             write_adapted(out, self._run, given, now, ReviewConfig())
-            self.adapted, self._adapted_from = out, labels
+            self.adapted, self._adapted_from = out, known
         return self.adapted
 
 

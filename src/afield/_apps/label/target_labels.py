@@ -43,6 +43,13 @@ class TargetLabels:
         store.save(self._run)
         self._hold(store)
 
+    def write_priors(self, priors: dict[str, float]) -> None:
+        self.refresh()
+        store = self.store.copy()
+        store.priors[self._site] = priors
+        store.save(self._run)
+        self._hold(store)
+
     def draw_more(self, strata: Mapping[str, bool]) -> None:
         """An earlier afield drew its list plainly, and did not record that."""
         store, kept = self.store.copy(), len(self.draw)

@@ -4,11 +4,9 @@ from dataclasses import dataclass, replace
 
 from afield._config.config import Config
 from afield._config.recipes import Tables, merged
-from afield._heads.zero_shot import TEXT_BACKBONE
 from afield._pipeline.auto.facts import Facts
-from afield._settings import ModelConfig
+from afield._settings import PHOTO_BACKBONE, TEXT_BACKBONE, ModelConfig
 
-PHOTO_BACKBONE = "facebook/dinov2-small"
 _TINY_UPSCALED = 112
 _MOST_PROBED_CLASSES = 100  # beyond which its cross-validation would outlast the rest of a run
 _LEAD_IN_DOMAIN, _LEAD_OVER_ADAPTED = 0.06, 0.1

@@ -1,7 +1,7 @@
 """Spending a --budget: how long a candidate would take on this hardware, roughly."""
 
 from afield._config.config import Config
-from afield._encoders.base import Encoder
+from afield._encoders.base import Encoder, Engine
 from afield._encoders.extractor import Picture
 from afield._encoders.pool import EncoderPool
 from afield._pipeline.auto.candidates import Candidate
@@ -19,7 +19,7 @@ class Budget:
     def __init__(self, seconds: float, config: Config, dataset: Dataset, pool: EncoderPool) -> None:
         self.whole = self.left = seconds
         self._dataset, self._pool, ranks = dataset, pool, pool.ranks
-        self._rate = ranks.gather(pool.engine.operations_a_second())[0] * ranks.count
+        self._rates: dict[Engine, float] = {}
         self._on_cpu = pool.engine.device_type == "cpu"
         # Processes that are yet to be started will share the same cores.
         self._batches = max(ranks.count, config.train.devices if self._on_cpu else 1)
@@ -28,7 +28,11 @@ class Budget:
 
     def run_seconds(self, candidate: Candidate, config: Config) -> float:
         fitting = self.fit_seconds(candidate, config, config.train.steps)
-        return self._once(config) / self._rate + fitting + len(self._pictures) * _SECONDS_A_FILE
+        return (
+            self._once(config) / self._rate(config)
+            + fitting
+            + len(self._pictures) * _SECONDS_A_FILE
+        )
 
     def fit_seconds(self, candidate: Candidate, config: Config, steps: int) -> float:
         training = steps * self.step_seconds(candidate, config) if config.trains else 0
@@ -44,15 +48,22 @@ class Budget:
         encoder, share = self._pool.encoder(config.model), 1.0
         if blocks := config.model.last_blocks:
             share = min(blocks / max(encoder.transformer_blocks(), 1), 1)
-        return images * share * sum(map(self._an_image, encoder.parts)) / self._rate
+        return images * share * sum(map(self._an_image, encoder.parts)) / self._rate(config)
 
     def text_backbone_seconds(self, usual: Config, is_here: bool) -> tuple[float, float]:
         """To get it ready, and for its features."""
         height, width = self._pool.encoder(usual.model).preprocessing.size
-        names = len(self._dataset.classes) * _OPERATIONS_A_NAME / self._rate
+        names = len(self._dataset.classes) * _OPERATIONS_A_NAME / self._rate(usual)
         download = 0 if is_here else TEXT_BACKBONE_BYTES / _BYTES_A_SECOND
         operations = len(self._pictures) * _TEXT_BACKBONE_OPERATIONS * height * width / 224**2
-        return _TEXT_BACKBONE_SECONDS + names + download, operations / self._rate
+        return _TEXT_BACKBONE_SECONDS + names + download, operations / self._rate(usual)
+
+    def _rate(self, config: Config) -> float:
+        """Operations a second, of the engine that would run its backbone."""
+        engine, ranks = self._pool.encoder(config.model).engine, self._pool.ranks
+        if (engine := engine if config.model.freeze else engine.for_training()) not in self._rates:
+            self._rates[engine] = ranks.gather(engine.operations_a_second())[0] * ranks.count
+        return self._rates[engine]
 
     def _once(self, config: Config) -> float:
         """The operations for the images that pass a backbone just once."""

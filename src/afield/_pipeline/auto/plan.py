@@ -14,11 +14,11 @@ from afield._console import duration, log
 from afield._encoders.downloads import in_words, is_here
 from afield._encoders.pool import EncoderPool
 from afield._errors import UserError
-from afield._heads.zero_shot import TEXT_BACKBONE
 from afield._pipeline.auto.candidates import Candidate, candidates_for, text_alone, with_text
 from afield._pipeline.auto.costs import TEXT_BACKBONE_BYTES, Budget
 from afield._pipeline.auto.facts import gather_facts
 from afield._pipeline.auto.trials import Trials, beats, mean_score
+from afield._settings import TEXT_BACKBONE
 from afield._store.dataset import Dataset
 
 _FEWEST_STEPS, _MOST_EPOCHS, _LEAD_AWAY = 100, 60, 0.01

@@ -10,6 +10,7 @@ import numpy as np
 
 from afield._arrays import Array
 from afield._console import log
+from afield._evaluation.limit import feature_limit
 from afield._evaluation.review import UNFAMILIAR, ReviewConfig
 from afield._evaluation.routing import with_router
 from afield._evaluation.scores import scores_of
@@ -82,7 +83,9 @@ class ClassifierOutcome:
             items = target if role == "target" else getattr(dataset, role)
             if any(item.label is not None for item in items):
                 metrics[role] = scores_of(model.card, items, *outputs[role][:2])
+        kept = model.state.hyperparameters
         if not self.sites:
+            metrics["feature_limit"] = feature_limit(kept, None)
             return with_verdict(metrics | {"sites": {}, "guarantee": None})
 
         pairs = zip(*(own.tolist() for own in outputs["target"][:2]), strict=True)
@@ -109,9 +112,9 @@ class ClassifierOutcome:
                 "random_labels": newest.measured.scores["images"] if newest.measured else 0,
                 "new_classes": model.card.classes[len(self.deployment.model.card.classes) :],
             }
-        return with_verdict(
-            metrics | {"sites": self._sites(measured), "guarantee": self._guarantee()}
-        )
+        sites = self._sites(measured)
+        metrics["feature_limit"] = feature_limit(kept, sites[model.card.site])
+        return with_verdict(metrics | {"sites": sites, "guarantee": self._guarantee()})
 
     def _sites(self, measured: dict[str, Measured | None]) -> dict[str, Any]:
         found, store = {}, self.deployment.store

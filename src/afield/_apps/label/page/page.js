@@ -234,6 +234,7 @@ function showStep(done, way) {
 
 function showProgress(progress) {
   showMeasure(progress);
+  showPriors(progress.priors);
   if (progress.problem) warn(progress.problem);
   clearTimeout(polling);
   if (progress.learning) polling = setTimeout(() => get("progress").then(showProgress, () => {}), 250);

@@ -9,6 +9,7 @@ from afield._evaluation.estimate import UNDECIDED
 from afield._report.wording import counting, percent, span, with_span
 from afield._store.metrics import ClassifierMetrics, Estimate, Measured
 from afield._store.run_folder import unused_name
+from afield._tasks.classification.report.stronger import on_the_limit, stronger_encoder
 from afield._tasks.classification.report.unscored import beside_figure, classes_of
 
 _GOOD_ENOUGH = 0.9  # for the low end of the interval
@@ -36,6 +37,18 @@ class Verdict(NamedTuple):
 
 
 def verdict_of(metrics: ClassifierMetrics, run: Path) -> Verdict:
+    found = _of_the_figure(metrics, run)
+    if not (limit := metrics.feature_limit):
+        return found
+    has_labels = any(site.labels for site in metrics.sites.values())
+    steps = [Step(*own) for own in stronger_encoder(run, has_labels)]
+    if steps:
+        steps[0] = steps[0]._replace(advice=f"{on_the_limit(limit)} {steps[0].advice}")
+        return found._replace(steps=[*found.steps, *steps])
+    return found._replace(details=[on_the_limit(limit), *found.details])
+
+
+def _of_the_figure(metrics: ClassifierMetrics, run: Path) -> Verdict:
     estimate, measured = metrics.estimate, metrics.measured
     doubts = list(estimate.doubts) if estimate else []
 

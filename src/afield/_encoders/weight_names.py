@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 INSIDE = "encoder.model."  # where a backbone keeps such a model
+OF_INT8 = "int8."  # before the names of what only that form needs
 _SPELLINGS = (
     (r"^vision_model\.", ""),
     (r"^encoder\.layer\.", "layers."),

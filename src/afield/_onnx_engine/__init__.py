@@ -1,0 +1,1 @@
+"""The default backbones on a CPU, through onnxruntime and with no torch."""
