@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint system-packages geckodriver
+.PHONY: demo test test-lowest lint set-up system-packages geckodriver
 
 demo: .venv/installed
 	$(BIN)/afield demo
 
 test: .venv/installed-dev system-packages geckodriver
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # The tests, on the lowest version of each library that pyproject.toml allows.
 test-lowest: system-packages geckodriver
@@ -16,6 +16,8 @@ test-lowest: system-packages geckodriver
 	$(PYTHON) tests/lowest.py > .venv-lowest/pins.txt
 	.venv-lowest/bin/pip install --no-compile --constraint .venv-lowest/pins.txt --editable '.[dev]'
 	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4
+
+set-up: .venv/installed-dev system-packages
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -112,7 +112,7 @@ def case_of(task: str, config: Config, pool: EncoderPool) -> Case:
     truths = np.array([index_of.get(item.label, len(index_of)) for item in target])
     rows, held_rows = (model.neck.rows(features.of(own)) for own in (target, dataset.validation))
     held = held_rows, label_indices(dataset.validation, dataset.classes)
-    paths, plain = [item.path for item in target], model.neck.rows(features.plain)
+    paths, plain = [item.path for item in target], model.neck.rows(features.plain(len(rows)))
     return Case(task, seed, source, rows, truths, held, model, fitter.encoder, paths, plain)
 
 

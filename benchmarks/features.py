@@ -1,52 +1,85 @@
-"""A frozen backbone's pass in afield, beside onnxruntime and, if it is installed, OpenVINO.
+"""A default backbone's pass in afield, beside onnxruntime and, if it is installed, OpenVINO.
 
 python benchmarks/features.py RUN IMAGES
 
-RUN is a run on that backbone. All rivals start from decoded images, and end with answers.
+RUN is a run on that backbone. The rivals get torch's plain export of it. All start from decoded
+images and end with answers, and each rival counts with the better of two ways to share the cores.
 """
 
 import argparse
-import contextlib
 import importlib.util
+import re
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from onnxruntime import InferenceSession, SessionOptions
 from races import race, speedup
 from scale import print_table
 
 import afield
 from afield._cli.memory import keep_freed_memory
+from afield._encoders.onnx_runtime import quiet_onnxruntime, threads
 from afield._images.decode import decode
-from afield._images.parallel import cores
+from afield._onnx_engine.graph import Graph
 from afield._predict.sources import expand
 
-ORT = "onnxruntime"
+Work = Callable[[np.ndarray], object]
+FLOATS, DYNAMIC, APART = (
+    ("onnxruntime", "OpenVINO"),
+    "onnxruntime's dynamic int8",
+    ", an image a core",
+)
 
 
-def engines(run: Path, scratch: Path) -> dict[str, Callable[[np.ndarray], object]]:
-    options = SessionOptions()
-    options.intra_op_num_threads = cores()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or it slows the next
+def session_of(model: Path | bytes, count: int) -> Work:
+    options = (onnxruntime := quiet_onnxruntime()).SessionOptions()
+    options.intra_op_num_threads = count
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it slows the next
+    session = onnxruntime.InferenceSession(model, options)
+    return lambda images: session.run(None, {"images": images})
 
-    def session_of(file: Path) -> Callable[[np.ndarray], object]:
-        session = InferenceSession(file, options)
-        return lambda images: session.run(None, {"images": images})
 
-    file = afield.export(run, out=scratch / "fp32.onnx")
-    found = {"afield": afield.load(run).predict, ORT: session_of(file)}
+def an_image_a_core(work: Work) -> Work:
+    pool = ThreadPoolExecutor(threads())
+    return lambda images: list(pool.map(work, images[:, None]))
+
+
+def rivals_of(run: Path, scratch: Path) -> dict[str, Work]:
+    quiet_onnxruntime()
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    whole, narrow = afield.export(run, out=scratch / "a.onnx", precision="fp32"), scratch / "b.onnx"
+    del (plain := onnx.load(whole)).graph.value_info[:]
+    quantize_dynamic(plain, narrow, ["MatMul"], per_channel=True, reduce_range=True)
+    found = {}
+    for name, file in ((FLOATS[0], whole), (DYNAMIC, narrow)):
+        found[name] = session_of(file, threads())
+        found[name + APART] = an_image_a_core(session_of(file, 1))
     if importlib.util.find_spec("openvino"):
         import openvino
 
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": cores()}
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads()}
         settings["ENABLE_HYPER_THREADING"] = True
-        found["OpenVINO"] = openvino.Core().compile_model(file, "CPU", settings)
-    with contextlib.suppress(afield.RunError):  # its answers differ too much, as it has said
-        found[f"{ORT}, int8"] = session_of(afield.export(run, out=scratch / "int8.onnx", int8=True))
+        found[FLOATS[1]] = openvino.Core().compile_model(whole, "CPU", settings)
+        streams = openvino.Core().compile_model(whole, "CPU", settings | {"NUM_STREAMS": threads()})
+        queue = openvino.AsyncInferQueue(streams, threads())
+        found[FLOATS[1] + APART] = lambda x: [*map(queue.start_async, x[:, None]), queue.wait_all()]
     return found
+
+
+def integer_peak() -> tuple[Work, float]:
+    """One large product on every core, and its operations."""
+    graph, shape = Graph(), (2048, 768)
+    product = graph(
+        "MatMulInteger", graph.input("images", np.uint8, 1, *shape), np.ones((768, 768), "i1")
+    )
+    work = an_image_a_core(session_of(graph.finished({"sums": product}).SerializeToString(), 1))
+    rows = np.ones((16 * threads(), *shape), np.uint8)
+    return lambda _: work(rows), 2.0 * rows.size * 768
 
 
 def main() -> None:
@@ -56,28 +89,41 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     keep_freed_memory()
-    decoding = afield.load(options.run)._predictor.decoding
-    images = np.stack([decode(file, decoding) for file in expand(options.images, None)[:16]])
+    model = afield.load(options.run)
+    files = expand(options.images, None)[:16]
+    images = np.stack([decode(file, model._predictor.decoding) for file in files])
     with tempfile.TemporaryDirectory() as scratch:
-        rivals = engines(options.run, Path(scratch))
-    batch, one = (
-        race({n: lambda e=e, x=own: e(x) for n, e in rivals.items()}, options.rounds * repeats)
-        for own, repeats in ((images, 1), (images[:1], 3))
+        rivals = {"afield": model._of_pixels, **rivals_of(options.run, Path(scratch))}
+    rivals["afield in fp32"] = afield.load(options.run, precision="fp32")._of_pixels
+    peak, operations = integer_peak()
+    batch = race(
+        {n: lambda e=e: e(images) for n, e in (rivals | {"": peak}).items()}, options.rounds
     )
-    fastest = min((batch[n] for n in (ORT, "OpenVINO") if n in batch), key=median)
-    print_table(
-        ("", "images a second", "over the faster fp32 runtime", "one image", f"over {ORT}"),
-        *(
-            (
-                name,
-                f"{len(images) / median(batch[name]):.1f}",
-                speedup(batch[name], fastest),
-                f"{median(one[name]):.3f} s",
-                speedup(one[name], one[ORT]),
-            )
-            for name in rivals
-        ),
-    )
+    alone = {n: lambda e=e: e(images[:1]) for n, e in rivals.items() if not n.endswith(APART)}
+    one = race(alone, 3 * options.rounds)
+
+    def over(seconds: dict[str, list[float]], names: tuple[str, ...], ours: str) -> str:
+        best = min(
+            (own for name, own in seconds.items() if name.removesuffix(APART) in names), key=median
+        )
+        return speedup(seconds[ours], best) if ours in seconds else ""
+
+    header = ("", "images a second", "over fp32", "one image", "over dynamic int8", "one image")
+    rows = [
+        (
+            name,
+            f"{len(images) / median(batch[name]):.1f}",
+            *(over(own, names, name) for names in (FLOATS, (DYNAMIC,)) for own in (batch, one)),
+        )
+        for name in rivals
+    ]
+    print_table(header, *rows)
+    ours = len(images) * model._predictor.encoder.operations_an_image() / median(batch["afield"])
+    most = operations / median(batch[""])
+    print(f"The pass reaches {ours / most:.0%} of an integer product's {most / 1e9:,.0f} GOP/s.")
+    if (about := Path("/proc/cpuinfo")).exists():
+        sets = re.findall(r"\b(?:avx2|avx512f|\w*vnni|amx_int8|asimddp|i8mm)\b", about.read_text())
+        print("Instruction sets:", *sorted(set(sets)))
 
 
 if __name__ == "__main__":

@@ -5,15 +5,17 @@ from collections.abc import Callable, Mapping
 from statistics import median
 
 
-def race(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
-    """Seconds in each round, after one that warms up."""
+def race(
+    rivals: Mapping[str, Callable[[], object]], rounds: int, warm: bool = True
+) -> dict[str, list[float]]:
+    """Seconds in each round, after one that warms up if `warm`."""
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm):
         for name, work in rivals.items():
             start = time.perf_counter()
             work()
             seconds[name].append(time.perf_counter() - start)
-    return {name: own[1:] for name, own in seconds.items()}
+    return {name: own[warm:] for name, own in seconds.items()}
 
 
 def speedup(ours: list[float], theirs: list[float]) -> str:

@@ -25,13 +25,16 @@ from afield._tasks.sites import Deployment, place
 class Rows(dict[str, Array]):
     """Stands for a run's `Features`."""
 
-    plain: Array
+    of_plain_images: Array
+
+    def plain(self, own_images: int) -> Array:
+        return self.of_plain_images
 
     def preload(self, files: Mapping[str, str]) -> dict[str, str]:
         return {}
 
     def of(self, items: Sequence[Item]) -> Array:
-        return np.array([self[item.digest] for item in items]).reshape(-1, self.plain.shape[1])
+        return np.array([self[item.digest] for item in items]).reshape(-1, self.plain(0).shape[1])
 
 
 class Rehearsal:
@@ -42,7 +45,7 @@ class Rehearsal:
         self.case, self.head, self.classes = case, alone.lda(), case.source.classes
         self.model = model_of(alone, self.head)[0]
         self.features, self.truths = Rows(), dict[str, str]()
-        self.features.plain = case.plain.astype(np.float32)
+        self.features.of_plain_images = case.plain.astype(np.float32)
         self.wanted = ReviewConfig()
         self.ship()
 

@@ -1,14 +1,13 @@
-"""A cold `predict`, `serve` under load, and the labelling page's wait. Runs on Linux.
+"""`serve` under load, and the labelling page's wait. Runs on Linux.
 
-python benchmarks/serving.py RUN IMAGES [--baseline SRC]
+python benchmarks/serving.py RUN IMAGES
 
-RUN has a target. SRC is the src folder of an earlier afield, and --baseline-run one of its runs.
+RUN has a target.
 """
 
 import argparse
 import contextlib
 import itertools
-import os
 import re
 import shutil
 import subprocess
@@ -21,7 +20,6 @@ from pathlib import Path
 from statistics import median
 
 import httpx
-from races import race, speedup
 
 import afield
 from afield._predict.sources import expand
@@ -37,23 +35,6 @@ def server(*words: object) -> Iterator[tuple[int, str]]:
             yield process.pid, process.stdout.readline().strip()
         finally:
             process.terminate()
-
-
-def cold(options: argparse.Namespace, exported: Path, image: str) -> None:
-    def predict(model: Path, **variables: str) -> None:
-        environment = os.environ | {"AFIELD_CACHE": os.devnull} | variables
-        subprocess.run(
-            [*AFIELD, "predict", model, image], env=environment, check=True, capture_output=True
-        )
-
-    rivals = {"onnx": lambda: predict(exported), "run": lambda: predict(options.run)}
-    if options.baseline:
-        rivals["baseline"] = lambda: predict(options.baseline_run, PYTHONPATH=options.baseline)
-    seconds = race(rivals, 3)
-    for name, own in seconds.items():
-        print(
-            f"Cold, {name}: {median(own):.2f} s. The onnx file is {speedup(seconds['onnx'], own)}."
-        )
 
 
 def load(exported: Path, files: list[str], seconds: float) -> None:
@@ -105,14 +86,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("images", type=Path)
-    parser.add_argument("--baseline", metavar="SRC")
-    parser.add_argument("--baseline-run", type=Path)
     parser.add_argument("--seconds", type=float, default=60)
     options = parser.parse_args()
     files = list(map(str, expand(options.images, None)))
     with tempfile.TemporaryDirectory() as scratch:
         exported = afield.export(options.run, out=Path(scratch, "model.onnx"))
-        cold(options, exported, files[0])
         load(exported, files, options.seconds)
         page(shutil.copytree(options.run, Path(scratch, "run")))
 

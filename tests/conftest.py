@@ -1,3 +1,4 @@
+import hashlib
 import math
 import os
 
@@ -17,6 +18,22 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _less_waiting():
+    """Hundreds of runs lay the same made-up images over each other, and fault in the same pages."""
+    from afield._cli.memory import keep_freed_memory
+    from afield._images import near_copies
+
+    def remembered(*arrays):
+        if (key := hashlib.sha1(b"".join(own.tobytes() for own in arrays)).digest()) not in known:
+            known[key] = compare(*arrays)
+        return known[key]
+
+    known, compare = {}, near_copies.compare
+    near_copies.compare = remembered
+    keep_freed_memory()
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ from afield._encoders.downloads import is_here
 from afield._pipeline.auto import candidates, trials
 from afield._settings import AutoConfig
 from afield._torch_engine import engine
-from support import CLASSES, weights, write_domain, write_domains
+from support import CLASSES, modules_after, weights, write_domain, write_domains
 
 REAL_BACKBONE = candidates.PHOTO_BACKBONE
 MEASURED_RATE = engine.TorchEngine.operations_a_second  # which a fixture replaces
@@ -247,7 +247,14 @@ def test_the_default_plan_survives_a_new_domain_on_the_real_backbone(tmp_path, m
         except (OfflineModeIsEnabled, HTTPError) as error:
             pytest.skip(f"the Hub cannot be reached: {error}")
     source, target = (write_domain(tmp_path / n, count=5, side=64) for n in ("day", "night"))
-    run = afield.train(source, target=target, out=tmp_path / "run", settings={"lda.views": 16})
+    run, later = afield.Run(tmp_path / "run"), tmp_path / "later"
+    for words in (
+        ("train", source, "--target", target, "--out", run.path, "--set=lda.views=16"),
+        ("adapt", run.path, "--out", later),
+        ("predict", later, source),
+        ("watch", later, target),
+    ):
+        assert not {"torch", "transformers"} & modules_after(*words)
     assert (run.metrics["method"], planned(run)["model"]["image_size"]) == ("lda", [224, 224])
     assert run.metrics["target"]["accuracy"] > 0.9
     assert afield.load(run).evaluate(target)["recall"] == run.metrics["target"]["recall"]

@@ -103,7 +103,7 @@ model, images, out = sys.argv[1:]
 seen, embed = [], engine.embed
 engine.embed = lambda *given: seen.append(len(given[2])) or embed(*given)
 finish.report = lambda folder: None
-Features.plain = property(lambda own: 0 * own.of([]).sum(0) + [[1], [2], [3]])  # with no pass
+Features.plain = lambda own, _: 0 * own.of([]).sum(0) + [[1], [2], [3]]  # with no pass
 distributed.init_process_group("gloo")
 assert run(["predict", model, images, f"--out={out}.csv"]) == 0 and sum(seen) == 15, seen
 assert run(["adapt", model, f"--target={images}", f"--out={out}"]) == 0 and sum(seen) == 30, seen

@@ -22,7 +22,7 @@ def predictor(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def plain(predictor):
-    return predictor.model.neck.rows(plain_features(predictor.encoder, cached=False))
+    return predictor.model.neck.rows(plain_features(predictor.encoder, 90, cached=False))
 
 
 def rows_of(predictor, images):
@@ -75,6 +75,6 @@ def test_a_network_that_gives_one_row_for_everything_tells_nothing():
 
 
 def test_plain_images_are_encoded_once_for_a_frozen_encoder(predictor, monkeypatch):
-    first = plain_features(predictor.encoder, cached=True)
+    first = plain_features(predictor.encoder, 9, cached=True)
     monkeypatch.setattr(type(predictor.encoder), "encode_part", None)
-    assert (plain_features(predictor.encoder, cached=True) == first).all()
+    assert (plain_features(predictor.encoder, 9, cached=True) == first).all()

@@ -41,6 +41,7 @@ class DataConfig(Section):
     target_classes: list[str] = []
     priors: dict[str, float] = {}  # roughly how common some classes are in the target
     labels_per_class: int | None = Field(None, ge=1)
+    use_all: bool = False  # even where more source images no longer help
     validation: float = Field(0.1, ge=0, lt=1)
     near_copies: bool = True  # look for them, and keep each set on one side of that split
     most_unreadable: float = Field(0.1, ge=0, le=1)

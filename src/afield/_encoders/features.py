@@ -1,7 +1,6 @@
 """The features of a run's images, computed once by all ranks together and held in memory."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -32,10 +31,9 @@ class Features:
     def cached(cls, encoder: Encoder, ranks: Ranks) -> Self:
         return cls(encoder, ranks, FeatureCache(encoder, writes=True))
 
-    @cached_property
-    def plain(self) -> Array:
-        """Of many plain images."""
-        return plain_features(self.encoder, cached=self.are_preloaded)
+    def plain(self, own_images: int) -> Array:
+        """Of plain images, to set beside that many of a domain's own."""
+        return plain_features(self.encoder, own_images, cached=self.are_preloaded)
 
     def preload(self, files: Mapping[str, str]) -> dict[str, str]:
         """Takes a path for each digest. Returns the reason for each digest that is unreadable."""

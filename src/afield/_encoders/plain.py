@@ -10,15 +10,18 @@ from afield._encoders.cache import FeatureCache
 from afield._images.decoding import Decoding
 from afield._images.plain import plain_image
 
-_FEWEST_IMAGES, _MOST_IMAGES, _OPERATIONS = 96, 768, 2e11
+_FEWEST_IMAGES, _MOST_IMAGES, _TO_AN_IMAGE, _OPERATIONS = 96, 768, 4, 2e11
 _VERSION = 1  # of `plain_image`, in the cache's keys
 
 
-def plain_features(encoder: Encoder, *, cached: bool) -> Array:
-    """Of many plain images, or fewer for a costly encoder. `cached` suits one that is frozen."""
-    count = np.clip(
-        _OPERATIONS // max(encoder.operations_an_image(), 1), _FEWEST_IMAGES, _MOST_IMAGES
-    )
+def plain_features(encoder: Encoder, own_images: int, *, cached: bool) -> Array:
+    """To set beside that many images of a domain. `cached` suits an encoder that is frozen.
+
+    A costly encoder gets fewer.
+    """
+    wanted = max(_TO_AN_IMAGE * own_images // BATCH * BATCH, 2 * _FEWEST_IMAGES)
+    affordable = _OPERATIONS // max(encoder.operations_an_image(), 1)
+    count = np.clip(min(wanted, affordable), _FEWEST_IMAGES, _MOST_IMAGES)
     cache, found = FeatureCache(encoder, writes=True) if cached else None, []
     for numbers in map(range(int(count)).__getitem__, batches(int(count), BATCH)):
         key, parts = f"plain-{_VERSION}-{numbers.start}-{numbers.stop}", []

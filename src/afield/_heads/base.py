@@ -54,6 +54,7 @@ class Head(abc.ABC):
     task: ClassVar[str] = "classify"  # whose labels it learns
     needs: ClassVar[Needs] = Needs(stands_alone=True)
     model_defaults: ClassVar[dict[str, Any]] = {}  # for the table [model]
+    saturates: ClassVar[bool] = False  # whether it needs only the classes' means and covariance
     class_names: ClassVar[Literal["unused", "help", "alone"]] = "unused"
 
     linear_: Linear

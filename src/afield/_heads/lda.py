@@ -53,7 +53,7 @@ class Lda(Head):
 
     config: Config
     needs = Needs(target_if_given=True, stands_alone=True)
-    class_names = "help"
+    class_names, saturates = "help", True
 
     def fit(self, source: Source) -> Self:
         tuned, self._classes = tune(source, self.config.shrinkage), source.classes

@@ -35,6 +35,7 @@ class Prototypes(Head):
 
     config: Config
     needs = Needs(target_afterwards=True, unknown_output=True, stands_alone=True)
+    saturates = True
     model_defaults = {"unknown_parts": UNKNOWN_OUTPUTS}
 
     def fit(self, source: Source) -> Self:

@@ -23,6 +23,7 @@ from afield._images.forms import Form, chosen_settings, forms_of, training_notes
 from afield._pipeline.announce import announce, check_dataset
 from afield._pipeline.auto.plan import plan
 from afield._pipeline.engines import warn_unless_int8
+from afield._pipeline.enough import needless
 from afield._pipeline.finish import finish
 from afield._pipeline.fit import Fitter, environment
 from afield._pipeline.launch import launch, needs_launch
@@ -295,7 +296,7 @@ def _start(folder: Path, config: Config, roles: Roles, forms: Forms) -> None:
             for n in training_notes(own, fitter.encoder.preprocessing, role)
         )
         roles.notes += dict.fromkeys(notes)
-        survey = survey.narrowed(fitter.preload)
+        survey = _with_enough(config, roles, survey, pool).narrowed(fitter.preload)
         for path, reason in survey.unreadable.items():
             log.warning(f"Skipping {path}: {reason}.")
         dataset = make_dataset(roles, *survey, config.data, config.train.seed, near)
@@ -306,6 +307,24 @@ def _start(folder: Path, config: Config, roles: Roles, forms: Forms) -> None:
         ranks.on_first(lambda: run_folder.create(folder, files))
         ranks.on_first(lambda: held.enter_context(run_folder.locked(folder)))
         _fit_and_finish(folder, fitter)
+
+
+def _with_enough(config: Config, roles: Roles, survey: Survey, pool: EncoderPool) -> Survey:
+    """The roles lose any sources that are left out."""
+    saturates = any(head.saturates for head in config.heads.values())
+    data, is_frozen = config.data, not config.model.has_layers_to_learn
+    if data.use_all or data.labels_per_class or not (saturates and is_frozen):
+        return survey
+    if not (left_out := needless(roles, survey.digests, pool.features(config.model))):
+        return survey
+    before = len(roles.sources)
+    roles.sources = [own for own in roles.sources if survey.digests.get(own.path) not in left_out]
+    roles.notes.append(
+        f"The run uses {len(roles.sources):,} of the {before:,} source images, as the last doubling"
+        " gained nothing on others of them. --set data.use_all=true uses them all."
+    )
+    paths = [path for path in roles.paths() if path in survey.digests]
+    return survey._replace(digests={path: survey.digests[path] for path in paths})
 
 
 def _fit_and_finish(folder: Path, fitter: Fitter) -> None:

@@ -95,7 +95,7 @@ class ClassifierAdapter:
         )
         plain = known.plain
         if not plain or (self._arrivals and len(rows) >= _images_of(known)):
-            plain = fit_plain(model.neck.rows(self._features.plain), rows)
+            plain = fit_plain(model.neck.rows(self._features.plain(len(rows))), rows)
         state = known._replace(densities=densities, plain=plain)
         saved = model.at(site).card.priors if site in model.sites else {}
         given = store.priors.get(site, saved)

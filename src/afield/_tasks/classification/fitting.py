@@ -102,7 +102,7 @@ def _state(fitted: Fitted, model: FittedModel) -> AdaptationState:
         statistics=class_statistics(*learnt_from, len(dataset.classes)) if seen else None,
         hyperparameters=head.hyperparameters_ if head else {},
         sources=[density for density in densities if density],
-        plain=fit_plain(model.neck.rows(features.plain), np.vstack([rows, held_rows]))
+        plain=fit_plain(model.neck.rows(features.plain(len(rows))), np.vstack([rows, held_rows]))
         if seen
         else None,
     )
