@@ -18,6 +18,7 @@ from afield._dataset.splits import make_dataset, near_copies_in
 from afield._dataset.survey import digest_all
 from afield._encoders.base import Encoder
 from afield._encoders.pool import EncoderPool
+from afield._evaluation.density import fit_density
 from afield._evaluation.estimate import Estimate
 from afield._evaluation.plain import fit_plain
 from afield._heads.base import MOST_TARGET_ROWS, Head, Source
@@ -33,7 +34,7 @@ from afield._settings import OpenSetConfig
 from afield._store.dataset import label_indices, sample_of
 from afield._store.model import FittedModel
 from afield._store.state import AdaptationState
-from afield._tasks.classification.adapter import at_target, density_of
+from afield._tasks.classification.adapter import at_target, proportions
 from afield._tasks.classification.fitting import calibrated
 from afield._tasks.sites import SAMPLE_ROWS
 
@@ -82,7 +83,7 @@ def model_of(case: Case, head: Head) -> tuple[FittedModel, Estimate | None]:
     state = AdaptationState(
         statistics=class_statistics(*learnt_from, len(source.classes)),
         hyperparameters=head.hyperparameters_,
-        sources=[density_of(model, sample)],
+        sources=[fit_density(sample, proportions(model, sample))],
         plain=fit_plain(case.plain, sample),
     )
     model = model._replace(state=state)

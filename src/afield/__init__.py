@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from afield._errors import RunError, UserError
     from afield._needs import Needs
     from afield._pipeline.adapt import adapt
+    from afield._pipeline.compare import compare
     from afield._pipeline.export import export
     from afield._pipeline.predict import load
     from afield._pipeline.report import report
@@ -35,6 +36,7 @@ __all__ = [
     "UserError",
     "adapt",
     "bench",
+    "compare",
     "export",
     "load",
     "report",
@@ -46,7 +48,7 @@ __all__ = [
 # Imported on first use, so that `afield --help` does not wait for torch.
 _HOMES = {
     **dict.fromkeys(("resume", "train"), "_pipeline.train"),
-    **{name: f"_pipeline.{name}" for name in ("adapt", "export", "report", "watch")},
+    **{name: f"_pipeline.{name}" for name in ("adapt", "compare", "export", "report", "watch")},
     **dict.fromkeys(("RunError", "UserError"), "_errors"),
     "bench": "_bench.api",
     "load": "_pipeline.predict",

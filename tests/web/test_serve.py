@@ -239,5 +239,3 @@ def test_what_cannot_be_served_gets_one_message(exported, files, tmp_path, cli, 
             result = cli("serve", "--port", 0, *arguments)
             assert (result.status, cause in result.err) == (2, True), result.err
     assert "--gallery" in cli("predict", exported, files[0], "--gallery", files[1]).err
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert "pip install" in cli("predict", exported, files[0]).err

@@ -72,7 +72,8 @@ def _check_scoring(plan: Plan, config: Config) -> None:
 
 
 def _check_data(cell: Cell, config: Config, roles: Roles) -> None:
-    class_names(roles.sources)
+    if roles.has_classes:
+        class_names(roles.sources)
     config.check_needs(roles)
     if not cell.settings["data.test"] and all(record.label is None for record in roles.target):
         raise UserError("the target has no labels to score on. Give the task a labelled test.")

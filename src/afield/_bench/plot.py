@@ -15,7 +15,7 @@ from afield._bench.fonts import make_legible
 from afield._bench.recipe import Row
 from afield._bench.results import Results
 from afield._bench.tables import label, one_line
-from afield._tasks.table import METRIC_TITLES
+from afield._tasks.table import METRIC_TITLES, PLAIN_METRICS
 
 _PANELS_ACROSS = 5
 _MEASURED, _PUBLISHED = "#1f5fa8", "#777777"
@@ -65,6 +65,10 @@ def find_sweep(rows: Sequence[Row]) -> Sweep | None:
     return Sweep(names.pop(), curves, levels) if len(names) == 1 else None
 
 
+def _with_unit(metric: str) -> str:
+    return METRIC_TITLES[metric] + " (%)" * (metric not in PLAIN_METRICS)
+
+
 def _dots(results: Results) -> Figure:
     first, *others = results.lines
     panels = [(first, column) for column in range(len(results.columns))]
@@ -92,7 +96,7 @@ def _dots(results: Results) -> Figure:
                 at = axes.get_yaxis_transform()
                 axes.text(0.5, place, "missing", transform=at, ha="center", va="center", alpha=0.5)
         axes.set_title(_short(results.columns[column]), fontsize="medium")
-        axes.set_xlabel(f"{METRIC_TITLES[metric]} (%)")
+        axes.set_xlabel(_with_unit(metric))
         axes.set_yticks(range(len(labels)), [_short(text) for text in labels])
         axes.set_ylim(len(labels) - 0.5, -0.5)
         axes.margins(x=0.12)
@@ -126,7 +130,7 @@ def _lines(results: Results, sweep: Sweep) -> Figure:
         if 0 < 100 * min(values) <= max(values):
             axes.set_xscale("log")
             axes.xaxis.set_major_formatter("{x:g}")
-        axes.set(xlabel=sweep.setting, ylabel=f"{METRIC_TITLES[metric]} (%)")
+        axes.set(xlabel=sweep.setting, ylabel=_with_unit(metric))
         axes.set_title(_short(results.columns[-1]), fontsize="medium")
         axes.grid(alpha=0.25)
     figure.legend(legend.values(), map(_short, legend), loc="outside right center")

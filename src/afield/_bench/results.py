@@ -10,12 +10,13 @@ from afield._bench.cell import Cell
 from afield._bench.plan import Plan
 from afield._bench.recipe import Metric, Published
 from afield._config.methods import is_auto, uses_target
+from afield._tasks.table import PLAIN_METRICS
 
 Chosen = dict[tuple[str, str, int], Cell]  # by row, task and seed
 
 
 class Score(NamedTuple):
-    """In percent. `found` of the `expected` runs went into it."""
+    """In percent, if it is a share. `found` of the `expected` runs went into it."""
 
     mean: float | None
     deviation: float | None = None
@@ -47,7 +48,9 @@ def collect(plan: Plan, title: str) -> Results:
     lines: dict[Metric, list[Line]] = {}
     for metric in plan.metrics:
         values = {
-            key: 100 * own[metric] for key, own in scores.items() if own.get(metric) is not None
+            key: _scale(metric) * own[metric]
+            for key, own in scores.items()
+            if own.get(metric) is not None
         }
         published = [
             _published(plan, figures)
@@ -101,7 +104,12 @@ def _constant(plan: Plan, by_task: dict[str, dict[str, float]], metric: Metric) 
     known = [share for share in found if share is not None]
     if len(found) > 1:
         found.append(fmean(known) if len(known) == len(found) else None)
-    return Line(commonest.NAME, [Score(share and 100 * share) for share in found])
+    name = commonest.NAME if "accuracy" in metric else "constant answer"
+    return Line(name, [Score(share and _scale(metric) * share) for share in found])
+
+
+def _scale(metric: Metric) -> int:
+    return 1 if metric in PLAIN_METRICS else 100
 
 
 def _deviation(values: list[float]) -> float | None:
@@ -128,7 +136,8 @@ def _notes(plan: Plan, lines: dict[Metric, list[Line]]) -> list[str]:
         seeds if len(tasks_of) == 1 else f"{seeds} on {', '.join(tasks)}"
         for seeds, tasks in tasks_of.items()
     )
-    notes = [f"Percent at the last step: the mean ± the sample deviation over seeds ({used})."]
+    unit = "Scores" if PLAIN_METRICS & lines.keys() else "Percent"
+    notes = [f"{unit} at the last step: the mean ± the sample deviation over seeds ({used})."]
     every = [line for own in lines.values() for line in own]
     if any(score.found < score.expected for line in every for score in line.scores):
         notes.append("Some runs have no score: (2 of 3) counts those that have one.")

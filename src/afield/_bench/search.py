@@ -36,12 +36,15 @@ def choose(cells: Sequence[Cell], rule: Rule) -> Cell | None:
     if any(cell.state != "finished" for cell in cells):
         return None
 
+    task = cells[0].config().task
+    sign, key = -1 if task.lower_is_better else 1, task.headline
+
     def merit(cell: Cell) -> float:
         if rule == "leave-one-source-out":
             folds = [fold for fold in cells if fold.left_out and fold.trial == cell.trial]
-            return fmean(fold.scores["accuracy"] or 0 for fold in folds)
+            return sign * fmean(fold.scores.get(key) or 0 for fold in folds)
         if rule == "source-validation":
-            return float(cell.metrics.get("validation", {}).get("accuracy", 0))
+            return sign * float(cell.metrics.get("validation", {}).get(key, 0))
         history = read_history(cell.folder / run_folder.HISTORY)
         # One batch is noisy, so the last tenth of the steps stands for the last step.
         last = history[-max(len(history) // 10, 1) :]

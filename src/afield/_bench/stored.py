@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from afield._config.recipes import Tables
 from afield._store.metrics import Share
-from afield._tasks.table import METRIC_TITLES
+from afield._tasks.table import METRIC_TITLES, PLAIN_METRICS
 
 
 class _Strict(BaseModel):
@@ -14,6 +14,7 @@ class _Strict(BaseModel):
 
 
 _SHARES: dict[str, Any] = dict.fromkeys(METRIC_TITLES, (Share | None, None))
+_SHARES |= dict.fromkeys([*PLAIN_METRICS, "constant"], (float | None, None))
 _Scores: Any = create_model("_Scores", __base__=_Strict, **_SHARES)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from afield._bench.recipe import Search
 from afield._bench.results import Line, Results, Score
 from afield._console import printable
-from afield._tasks.table import METRIC_TITLES
+from afield._tasks.table import METRIC_TITLES, PLAIN_METRICS
 
 _FORMULA = re.compile(r"\s*[=+\-@]")
 # An underscore inside a word starts no emphasis.
@@ -38,7 +38,7 @@ def grids(results: Results) -> list[list[list[str]]]:
     return [
         [
             [METRIC_TITLES[metric], *results.columns],
-            *([label(line), *map(_text, line.scores)] for line in lines),
+            *([label(line), *(_text(own, metric) for own in line.scores)] for line in lines),
         ]
         for metric, lines in results.lines.items()
     ]
@@ -113,12 +113,13 @@ def one_line(text: str) -> str:
     return printable(text.replace("\n", " "))
 
 
-def _text(score: Score) -> str:
+def _text(score: Score, metric: str) -> str:
     if score.mean is None:
         return "missing" if score.expected else ""
-    spread = "" if score.deviation is None else f" ± {score.deviation:.1f}"
+    form = ".3g" if metric in PLAIN_METRICS else ".1f"
+    spread = "" if score.deviation is None else f" ± {score.deviation:{form}}"
     short = f" ({score.found} of {score.expected})" if score.found < score.expected else ""
-    return f"{score.mean:.1f}{spread}{short}"
+    return f"{score.mean:{form}}{spread}{short}"
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from afield._cli.options import Group, ImageColumn, Json, LabelColumn, Layout, Root
+from afield._cli.options import Group, ImageColumn, Json, LabelColumn, Layout, Root, Task
 from afield._errors import UserError, first_few
 
 _MOST_LISTED = 20
@@ -21,15 +21,27 @@ def check(
     image_column: ImageColumn = None,
     label_column: LabelColumn = None,
     group: Group = None,
+    task: Task = None,
 ) -> None:
     """Show what is in the data and what is wrong with it. Changes nothing."""
     from afield._dataset.check import check_data
+    from afield._readers.label_kind import OtherTask
     from afield._readers.records import Columns
+    from afield._tasks.table import task_named
+
+    def checked(task: str | None) -> dict[str, Any]:
+        kind = task_named(task).labels if task else None
+        return check_data(
+            paths, root, chosen, Columns(image_column, label_column, group, kind), task
+        )
 
     if layout not in (None, "auto", "classes", "domains", "names"):
         raise UserError(f"--layout is classes or domains, or names, and not '{layout}'.")
     chosen: Any = layout or "auto"
-    found = check_data(paths, root, chosen, Columns(image_column, label_column, group))
+    try:
+        found = checked(task)
+    except OtherTask as other:
+        found = checked(other.task)
     if as_json:
         print(json.dumps(found, indent=2))
         return
@@ -40,13 +52,16 @@ def check(
 def _print_counts(found: dict[str, Any]) -> None:
     from afield._console import print_table, printable
     from afield._readers.folders import DOMAIN_FOLDERS
+    from afield._tasks.table import task_named
 
     for path, described in found["layouts"].items():
         print(printable(f"{path}: {described}"))
     if any(DOMAIN_FOLDERS in described for described in found["layouts"].values()):
         print("If the domains below are really classes, pass --layout classes.")
     domains, classes = list(found["counts"]), found["classes"]
-    print(f"Images: {found['images']:,}. Classes: {len(classes):,}. Domains: {len(domains):,}.")
+    kind = task_named(found["task"]).labels_are if found["task"] != "reid" else "classes"
+    named = f"{kind.capitalize()}: {len(classes):,}"
+    print(f"Images: {found['images']:,}. {named}. Domains: {len(domains):,}.")
     if splits := found["splits"]:
         print(f"Splits: {', '.join(f'{count:,} {name}' for name, count in splits.items())}.")
     if found["groups"]:
@@ -56,9 +71,9 @@ def _print_counts(found: dict[str, Any]) -> None:
         rows = [(name, *(found["counts"][d].get(name, 0) for d in shown)) for name in classes]
         if found["unlabeled"]:
             rows.append(("(no label)", *(found["unlabeled"].get(d, 0) for d in shown)))
-        totals = [sum(row[column] for row in rows) for column in range(1, len(shown) + 1)]
+        totals = [found["sizes"][domain] for domain in shown]
         print()
-        print_table(("class", *shown), [*rows, ("(all)", *totals)])
+        print_table(("class" if kind == "classes" else "", *shown), [*rows, ("(all)", *totals)])
 
 
 def _print_findings(found: dict[str, Any]) -> None:

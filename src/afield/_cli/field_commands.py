@@ -23,10 +23,9 @@ from afield._cli.options import (
     Site,
     parse_shares,
 )
-from afield._errors import UserError
 
 Model = Annotated[
-    Path, Argument(metavar="MODEL", help="A run, or a folder with a model's two files.")
+    Path, Argument(metavar="MODEL", help="A run, a model's folder, or hf://OWNER/NAME.")
 ]
 _SHIFTED = 3
 
@@ -95,12 +94,13 @@ def watch(
 ) -> None:
     """Tell whether new images are like those that a model knows. Exits with 3 if not."""
     from afield._console import log
+    from afield._pipeline.hub import model_folder
+    from afield._report.batches import print_watch
+    from afield._report.comparison import check_page_name
+    from afield._report.watch_page import write_watch_page
     from afield._store.card import load_card
-    from afield._tasks.classification.report.terminal import print_watch
-    from afield._tasks.classification.report.watch_page import write_watch_page
 
-    if out and (out.suffix.lower() not in (".html", ".htm") or not os.path.isdir(out.parent)):
-        raise UserError(f"Cannot write {out}: name a file ending in .html in a folder that exists.")
+    check_page_name(out)
     result = afield.watch(
         model, paths, site=site, root=root, image_column=image_column, device=device
     )
@@ -109,6 +109,7 @@ def watch(
     else:
         print_watch(result)
     if out:
-        log.info(f"The page is {write_watch_page(result, out, load_card(model).preprocessing)}")
+        decoding = load_card(model_folder(model)).preprocessing
+        log.info(f"The page is {write_watch_page(result, out, decoding)}")
     if any(batch["status"] == "shifted" for batch in result["batches"]):
         raise Exit(_SHIFTED)

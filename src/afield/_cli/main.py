@@ -37,6 +37,7 @@ for command in (
     train_commands.resume,
     model_commands.predict,
     model_commands.evaluate,
+    model_commands.compare,
     field_commands.adapt,
     server_commands.label,
     field_commands.watch,

@@ -1,4 +1,4 @@
-"""predict, evaluate, report and export."""
+"""predict, evaluate, compare, report and export."""
 
 import contextlib
 import json
@@ -48,7 +48,7 @@ def predict(
     device: Device = None,
     precision: Precision = None,
 ) -> None:
-    """Label images, as CSV: path, label, confidence, error, review."""
+    """Label images, as CSV: path, label, confidence, error, review; or a number and its range."""
     from afield._cli.predictions import check_destination, write_predictions
     from afield._files import replacing
     from afield._pipeline.predict import ranks_of
@@ -57,18 +57,18 @@ def predict(
     if out:
         check_destination(out, [*paths, gallery or ""])
     model = afield.load(run, device=device or "auto", precision=precision)._at(site)
-    columns, sources = model._more_columns(details), expand(paths, root, image_column)
+    sources = expand(paths, root, image_column)
     with ranks_of(model) as ranks:
         predictions = ranks.in_turn(lambda own: model._stream(own, gallery, root, rerank), sources)
         if not ranks.first:
             deque(predictions, maxlen=0)
             return
         with replacing(out) if out else contextlib.nullcontext(sys.stdout.buffer) as file:
-            write_predictions(predictions, len(sources), file, columns, model._more_cells)
+            write_predictions(predictions, len(sources), file, model, details)
 
 
 def evaluate(
-    run: RunFolder,
+    run: ModelPath,
     path: Annotated[str, Argument(metavar="PATH", help="Labelled images.")],
     as_json: Json = False,
     site: Site = None,
@@ -82,9 +82,10 @@ def evaluate(
     precision: Precision = None,
 ) -> None:
     """Score a model on labelled images."""
-    from afield._pipeline.predict import evaluate_and_record, task_of
+    from afield._pipeline.predict import evaluate_and_record
     from afield._predict.model import Scoring
     from afield._readers.records import Columns
+    from afield._tasks.table import task_of
 
     model = afield.load(run, device=device or "auto", precision=precision)
     columns = Columns(image_column, label_column, group)
@@ -94,6 +95,48 @@ def evaluate(
         print(json.dumps(scores, indent=2))
     else:
         task_of(model).print_evaluation(scores)
+
+
+def compare(
+    models: Annotated[
+        list[str],
+        Argument(metavar="MODEL MODEL...", help="Runs or .onnx files. The first is the baseline."),
+    ],
+    on: Annotated[
+        list[str], Option(metavar="PATH", help="Labelled images. Repeatable, for several sites.")
+    ],
+    out: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page of the changed answers.")
+    ] = None,
+    as_json: Json = False,
+    root: Root = None,
+    image_column: ImageColumn = None,
+    label_column: LabelColumn = None,
+    group: Group = None,
+    device: Device = None,
+) -> None:
+    """Score several models on the same labelled images, and tell whether they differ."""
+    from afield._console import log
+    from afield._report.comparison import print_comparison
+    from afield._tasks.table import task_named
+
+    result = afield.compare(
+        models,
+        on=on,
+        out=out,
+        root=root,
+        image_column=image_column,
+        label_column=label_column,
+        group=group,
+        device=device,
+    )
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        task = task_named(result["task"])
+        print_comparison(result, task.metrics[task.headline], task.lower_is_better)
+    if out:
+        log.info(f"The page is {out}")
 
 
 def report(run: RunFolder, root: Moved = None) -> None:

@@ -11,7 +11,8 @@ from afield._errors import UserError
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that train wrote.")]
 ModelPath = Annotated[
-    Path, Argument(metavar="MODEL", help="A run, a model's folder or an exported .onnx file.")
+    Path,
+    Argument(metavar="MODEL", help="A run, a model's folder, an .onnx file, or hf://OWNER/NAME."),
 ]
 Rerank = Annotated[
     int,
@@ -50,6 +51,13 @@ Group = Annotated[
         metavar="COLUMN",
         help="Rows with one value here stay together. Default: a patient, lesion or video id."
         " 'folder' is a subfolder, and 'none' turns it off.",
+    ),
+]
+Task = Annotated[
+    str | None,
+    Option(
+        metavar="classify|multilabel|regression|reid",
+        help="One class an image, several tags, a number, or identities to match.",
     ),
 ]
 Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]

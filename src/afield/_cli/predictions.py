@@ -5,18 +5,18 @@ import csv
 import io
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from afield._console import log, printable, progress
 from afield._errors import UserError
-from afield._store.label_files import inert_label, inert_path
+from afield._store.label_files import inert_path
 
 if TYPE_CHECKING:
-    from afield import Prediction
+    from afield import Model, Prediction
 
-_HEADER = ("path", "label", "confidence", "error")
+_HEADER = re.compile(rb"path,(label,confidence|value,low,high),error(,(match1|review)(,.*)?)?")
 
 
 def check_destination(out: Path, inputs: Sequence[str]) -> None:
@@ -40,9 +40,7 @@ def _check_destination(out: Path, inputs: Sequence[str]) -> None:
         )
     with out.open("rb") as file:
         start = file.readline(200).strip()
-    if start and not re.fullmatch(
-        ",".join(_HEADER).encode() + rb"(,(match1|review)(,.*)?)?", start
-    ):
+    if start and not _HEADER.fullmatch(start):
         raise UserError(
             f"{out} exists and does not hold afield's predictions. Choose another --out."
         )
@@ -52,11 +50,10 @@ def write_predictions(
     predictions: Iterable["Prediction"],
     total: int,
     file: IO[bytes],
-    more: Sequence[str],
-    cells_of: Callable[["Prediction"], Sequence[str]],
+    model: "Model",
+    details: bool,
 ) -> None:
-    """`more` are the columns after the error, which `cells_of` fills."""
-    on_terminal = file.isatty()
+    on_terminal, more = file.isatty(), model._more_columns(details)
 
     def write(*cells: str) -> None:
         line = io.StringIO()
@@ -64,21 +61,20 @@ def write_predictions(
         file.write(line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace") + b"\n")
         file.flush()
 
-    write(*_HEADER, *more)
+    write("path", *model._columns, "error", *more)
     unreadable = 0
     bar = contextlib.nullcontext(lambda: None) if on_terminal else progress("Predicting", total)
     with bar as advance:
         for row in predictions:
-            found = [] if row.error else cells_of(row)[: len(more)]
+            found = [] if row.error else model._more_cells(row)[: len(more)]
             write(
                 inert_path(row.path or ""),
-                inert_label(row.label or ""),
-                "" if row.confidence is None else f"{row.confidence:.6f}",
+                *([""] * len(model._columns) if row.error else model._cells(row)),
                 row.error or "",
                 *found,
                 *[""] * (len(more) - len(found)),
             )
-            unreadable += row.label is None
+            unreadable += bool(row.error)
             advance()
     if unreadable:
         log.warning(

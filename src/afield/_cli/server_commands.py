@@ -1,6 +1,7 @@
 """label and serve."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -17,11 +18,18 @@ def label(
     ] = None,
     port: Port = 0,
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+    label_studio: Annotated[
+        Path | None,
+        Option(metavar="FILE.json", help="Write tasks for Label Studio, and open no page."),
+    ] = None,
     device: Device = None,
 ) -> None:
     """Label target images in the browser, and adapt the model to them."""
-    from afield._apps.label import command
+    from afield._apps.label import command, studio
 
+    if label_studio:
+        studio.write_tasks(run, label_studio, device or "auto", site)
+        return
     command.label(run, port, device or "auto", browser, site)
 
 
@@ -41,7 +49,7 @@ def serve(
     device: Device = None,
     precision: Precision = None,
 ) -> None:
-    """Answer POST /predict, whose body is one image file, with JSON."""
+    """Answer requests for predictions over HTTP."""
     from afield._apps.serve import command
 
     # Read here, since typer would take an empty variable for no token.

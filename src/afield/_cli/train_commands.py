@@ -24,6 +24,7 @@ from afield._cli.options import (
     Recall,
     Root,
     RunFolder,
+    Task,
     parse_descriptions,
     parse_setting,
     parse_shares,
@@ -36,7 +37,7 @@ def demo(
         Path | None, Argument(metavar="[DIR]", help="Where to write. Default: afield-demo.")
     ] = None,
 ) -> None:
-    """Do the whole job on small built-in data, with no download."""
+    """Do the whole job on images that afield draws itself."""
     from afield._demo.story import run_demo
 
     run_demo(folder)
@@ -120,9 +121,7 @@ def train(
         int | None,
         Option(metavar="N", help="Keep N labels a class in each source; use the rest unlabelled."),
     ] = None,
-    task: Annotated[
-        str | None, Option(metavar="classify|reid", help="Name classes, or match identities.")
-    ] = None,
+    task: Task = None,
     max_error: MaxError = None,
     recall: Recall = None,
     priors: Priors = None,

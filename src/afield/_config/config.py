@@ -95,8 +95,18 @@ class Config:
                 " one, or leave out --method to make a model from the class names alone."
             )
         for name, head in self.heads.items():
-            if head.task != self.train.task:
-                raise UserError(f"{name} is for --task {head.task}. Choose another method.")
+            if self.train.task not in head.tasks:
+                tasks = " or ".join(head.tasks)
+                raise UserError(f"{name} is for --task {tasks}. Choose another method.")
+        for name in self.loop_methods:
+            if reason := self.task.why_not(name):
+                raise UserError(
+                    f"{name} does not suit --task {self.train.task}, because {reason}. Leave out"
+                    " --method, or try mixstyle."
+                )
+        self.task.check_wishes(self.review, self.data.priors)
+        if self.task.labels and (self.train.images_per_class or self.train.triplet_weight):
+            raise UserError("train.images_per_class and train.triplet_weight need classes.")
         check_needs(
             self.methods,
             target=bool(roles.target),

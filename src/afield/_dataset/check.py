@@ -16,6 +16,7 @@ from afield._errors import first_few
 from afield._images.forms import form_notes, forms_of, value_range_of
 from afield._images.near_copies import near_sets, sketches_of
 from afield._readers.columns.odd_labels import screen_sources
+from afield._readers.label_kind import OtherTask
 from afield._readers.reading import (
     expand_patterns,
     join_split_files,
@@ -28,17 +29,28 @@ from afield._store.dataset import Item
 
 
 def check_data(
-    paths: Sequence[str], root: str | None, layout: Layout, columns: Columns | None = None
+    paths: Sequence[str],
+    root: str | None,
+    layout: Layout,
+    columns: Columns | None = None,
+    task: str | None = None,
 ) -> dict[str, Any]:
-    columns = columns or Columns()
+    """`task` is the one whose kind of label `columns` has. Raises `OtherTask` as `train` does."""
+    kind = (columns := columns or Columns()).kind
     distinct = {os.path.realpath(path): path for path in expand_patterns(paths)}.values()
     readings = [read_path(path, root=root, layout=layout, columns=columns) for path in distinct]
     join_split_files(readings)
     separate_domains(readings)
-    screen_sources(readings)
+    if kind:
+        kind.settle(readings, ())
+    else:
+        screen_sources(readings)
+    for reading in (own for own in readings if own.task and not task):
+        raise OtherTask(reading.problem or reading.hint, reading.task)
     notes = [reading.problem for reading in readings if reading.problem]
-    notes += [note for reading in readings for note in reading.notes] + unify_classes(readings)
-    notes += settle_groups(readings, columns.group)
+    notes += [note for reading in readings for note in reading.notes]
+    notes += [] if kind else unify_classes(readings)
+    notes += settle_groups(readings, columns.group, not kind)
     everything = [record for reading in readings for record in reading.records]
     files = list(dict.fromkeys(record.path for record in everything))
     survey = digest_all(files)
@@ -49,7 +61,7 @@ def check_data(
     counts: dict[str, Counter[str]] = {record.domain: Counter() for record in records}
     for record in records:
         if record.label is not None:
-            counts[record.domain][record.label] += 1
+            counts[record.domain].update(kind.names_in(record.label) if kind else [record.label])
     classes = sorted(set().union(*counts.values()))
     copies = _copies(records, digests)
     items = [Item(r.path, digests[r.path], r.label, r.domain) for r in records]
@@ -66,12 +78,15 @@ def check_data(
     options = {
         "--root": root,
         "--layout": layout if layout != "auto" else None,
-        **dict(zip(("--image-column", "--label-column", "--group"), columns, strict=True)),
+        **{f"--{name.replace('_', '-')}": value for name, value in columns.options.items()},
+        "--task": task,
     }
     path_of = {digest: path for path, digest in digests.items()}
     across = [len({record.domain for record in group}) > 1 for group in copies]
     return {
         "images": len(records),
+        "task": task or "classify",
+        "sizes": dict(Counter(record.domain for record in records)),
         "layouts": {reading.path: reading.layout for reading in readings},
         "classes": classes,
         "counts": {domain: dict(sorted(own.items())) for domain, own in counts.items()},
@@ -82,14 +97,14 @@ def check_data(
             for d, own in counts.items()
             if own and (gaps := [c for c in classes if c not in own])
         },
-        "imbalance": imbalance(items),
+        "imbalance": {} if kind else imbalance(items),
         "copies": {
-            kind: [
+            where: [
                 [record.path for record in group]
                 for group, spans in zip(copies, across, strict=True)
                 if spans == wanted
             ]
-            for kind, wanted in (("within_domains", False), ("across_domains", True))
+            for where, wanted in (("within_domains", False), ("across_domains", True))
         },
         "near_copies": [[path_of[digest] for digest in own] for own in near],
         "splits": dict(Counter(record.split for record in records if record.split)),

@@ -17,7 +17,9 @@ NO_GROUP = "none"  # as --group, no column
 _TOO_GOOD = "Images of one group on both sides of the split make the validation score too good."
 
 
-def settle_groups(sources: Sequence[Reading], asked: str | None) -> list[str]:
+def settle_groups(
+    sources: Sequence[Reading], asked: str | None, has_classes: bool = True
+) -> list[str]:
     """Keeps the groups that tables gave unasked only if a split can use them. Returns notes."""
     if asked:
         return group_notes(sources, asked)
@@ -33,7 +35,8 @@ def settle_groups(sources: Sequence[Reading], asked: str | None) -> list[str]:
     sizes = Counter(record.group for record in records if record.group)
     names = list(dict.fromkeys(name for own in grouped for name in own.likely_groups[:1]))
     column, repeats = first_few(map(repr, names)), len(sizes) < sizes.total()
-    if names and repeats and can_split([r.group for r in records], [r.label for r in records]):
+    strata = [record.label and (record.label if has_classes else "any") for record in records]
+    if names and repeats and can_split([record.group for record in records], strata):
         return [
             f"Images are grouped by {column} ({len(sizes):,} groups), so that validation holds out"
             f" whole groups. To split by image, pass --group {NO_GROUP}.",

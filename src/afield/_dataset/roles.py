@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from afield._errors import UserError, first_few, suggest
 from afield._names import as_text, class_key
 from afield._readers.columns.odd_labels import screen_held_out, screen_sources
 from afield._readers.folders import DOMAIN_FOLDERS
+from afield._readers.label_kind import LabelKind, OtherTask
 from afield._readers.reading import join_split_files, read_path, separate_domains, unify_classes
 from afield._readers.records import Columns, Layout, Reading, Record
 from afield._section import Section
@@ -51,6 +53,9 @@ class DataConfig(Section):
     def columns(self) -> Columns:
         return Columns(self.image_column, self.label_column, self.group)
 
+    def reader(self, kind: LabelKind | None) -> Callable[..., Reading]:
+        return partial(read_path, root=self.root, columns=self.columns._replace(kind=kind))
+
 
 @dataclass
 class Roles:
@@ -71,11 +76,10 @@ class Roles:
         return list(dict.fromkeys(record.path for group in groups for record in group))
 
 
-def read_roles(config: DataConfig) -> Roles:
+def read_roles(config: DataConfig, kind: LabelKind | None = None) -> Roles:
     if not config.sources:
         return _roles_without_sources(config)
-    real = _RealPaths()
-    read = partial(read_path, root=config.root, columns=config.columns)
+    real, read = _RealPaths(), config.reader(kind)
     held_out = {
         os.path.realpath(path) for path in (*config.target, *config.test, *config.validation_sets)
     }
@@ -88,17 +92,14 @@ def read_roles(config: DataConfig) -> Roles:
     # The sources alone decide the classes, so that no held-out label can change the model.
     join_split_files(sources)
     separate_domains(sources)
-    if not config.label_kind:
-        screen_sources(sources, config.classes)
-    merged = unify_classes(sources)
-    known = {r.label for reading in sources for r in reading.records if r.label is not None}
-    target = [_read_target(path, config, known) for path in real.distinct(config.target)]
+    known, merged = _settle_sources(sources, config, kind)
+    target = [_read_target(path, config, known, kind) for path in real.distinct(config.target)]
     test, validation = (
-        [read(path, classes=known, layout=_by_names(config)) for path in real.distinct(paths)]
+        [read(path, classes={*known}, layout=_by_names(config)) for path in real.distinct(paths)]
         for paths in (config.test, config.validation_sets)
     )
     for reading in (*test, *validation):
-        screen_held_out(reading, known)
+        settle_held_out(reading, known, kind)
     unlabeled = [read(path, labels=False) for path in real.distinct(config.unlabeled)]
     if shared := real.of(validation) & real.of([*target, *test]):
         raise UserError(
@@ -126,36 +127,40 @@ def read_roles(config: DataConfig) -> Roles:
             " source."
         )
     for reading in (own for own in (*sources, *validation) if own.problem):
-        raise UserError(reading.problem)
+        raise _refusal(reading, reading.problem)
     # A competition's test.csv, named beside its train.csv, has no labels.
     may_lack = [s for s in sources if s.is_split_file and s.records[0].split != "train"]
     may_lack += [reading for reading in test if reading.problem]
     for reading in (own for own in (*sources, *test, *validation) if own not in may_lack):
         if all(record.label is None for record in reading.records):
-            raise UserError(
+            raise _refusal(
+                reading,
                 f"{reading.path} has no labels. {reading.hint or _HOW_TO_LABEL} Images with no"
-                " labels go under --target or --unlabeled."
+                " labels go under --target or --unlabeled.",
             )
     for group in (target, test):
         separate_domains(group)
     _name_sites(target)
     readings = [*sources, *validation, *target, *test]
     notes = [note for reading in (*readings, *unlabeled) for note in reading.notes]
-    notes += moved + merged + settle_groups(sources, config.group) + hints(readings, notes)
-    notes += unify_classes([*validation, *target, *test], sorted(known), donors=sources)
-    if not config.target_classes:
-        notes += _drop_foreign_labels(target, known)
-    if names := _foreign(test, known):
-        notes.append(f"No source has any of the test's classes: {first_few(names)}.")
+    notes += moved + merged + settle_groups(sources, config.group, not kind)
+    notes += hints(readings, notes)
+    if not kind:
+        notes += unify_classes([*validation, *target, *test], known, donors=sources)
+        notes += [] if config.target_classes else _drop_foreign_labels(target, known)
+        if names := _foreign(test, known):
+            notes.append(f"No source has any of the test's classes: {first_few(names)}.")
 
     records = _records(sources)
     labelled = [record for record in records if record.label is not None]
-    kept = only_classes(labelled, config.classes, "--classes")
+    kept = labelled if kind else only_classes(labelled, config.classes, "--classes")
     own_test = [record for record in kept if record.split == "test"]
     if own_test:
         use = "are left out" if test else "score the finished model"
         notes.append(f"The {len(own_test):,} images in the sources' test splits {use}.")
     if validation:
+        if not kind and {r.label for r in _records(validation)}.isdisjoint(r.label for r in kept):
+            raise UserError("The --validation images have none of the sources' classes.")
         kept = _validated_on(_records(validation), kept, notes)
     return Roles(
         sources=[record for record in kept if record.split != "test"],
@@ -165,16 +170,44 @@ def read_roles(config: DataConfig) -> Roles:
         test=only_classes(_records(test), config.target_classes, "data.target_classes") or own_test,
         layouts={reading.path: _layout(reading, config) for reading in readings},
         notes=notes,
+        has_classes=not kind,
+        named=known if kind else [],
     )
 
 
-def read_targets(config: DataConfig, classes: list[str]) -> tuple[list[Record], list[str]]:
+def settle_held_out(reading: Reading, known: Collection[str], kind: LabelKind | None) -> None:
+    if kind:
+        kind.settle([reading], [*known])
+    else:
+        screen_held_out(reading, known)
+
+
+def _settle_sources(
+    sources: list[Reading], config: DataConfig, kind: LabelKind | None
+) -> tuple[list[str], list[str]]:
+    """Returns the classes or the outputs, and notes."""
+    if kind:
+        return kind.settle(sources, sorted({as_text(n.strip()) for n in config.classes})), []
+    if not config.label_kind:
+        screen_sources(sources, config.classes)
+    notes = unify_classes(sources)
+    return sorted({r.label for r in _records(sources) if r.label is not None}), notes
+
+
+def _refusal(reading: Reading, message: str) -> UserError:
+    return OtherTask(message, reading.task) if reading.task else UserError(message)
+
+
+def read_targets(
+    config: DataConfig, classes: list[str], kind: LabelKind | None = None
+) -> tuple[list[Record], list[str]]:
     """For a model that already has its classes. Also returns notes."""
-    target = [_read_target(p, config, {*classes}) for p in _RealPaths().distinct(config.target)]
+    target = [_read_target(p, config, classes, kind) for p in _RealPaths().distinct(config.target)]
     separate_domains(target)
     _name_sites(target)
-    notes = [note for reading in target for note in reading.notes] + unify_classes(target, classes)
-    notes += _drop_foreign_labels(target, {*classes})
+    notes = [note for reading in target for note in reading.notes]
+    if not kind:
+        notes += unify_classes(target, classes) + _drop_foreign_labels(target, classes)
     return _records(target), notes
 
 
@@ -228,8 +261,6 @@ def _validated_on(given: list[Record], sources: list[Record], notes: list[str]) 
     """The sources with these as their only validation images."""
     if own := sum(record.split == "validation" for record in sources):
         notes.append(f"The {own:,} images in the sources' own validation splits are trained on.")
-    if {record.label for record in given}.isdisjoint(record.label for record in sources):
-        raise UserError("The --validation images have none of the sources' classes.")
     trained = [record._replace(split="train") for record in sources if record.split != "test"]
     return trained + [r._replace(split="validation") for r in given if r.label is not None]
 
@@ -282,13 +313,13 @@ def _move_labelled_to_sources(
     return notes
 
 
-def _foreign(readings: list[Reading], known: set[str]) -> list[str]:
+def _foreign(readings: list[Reading], known: list[str]) -> list[str]:
     """The readings' classes, if not one of them is known."""
     own = {record.label for record in _records(readings) if record.label is not None}
-    return [] if own & known else sorted(own)
+    return sorted(own) if own.isdisjoint(known) else []
 
 
-def _drop_foreign_labels(target: list[Reading], known: set[str]) -> list[str]:
+def _drop_foreign_labels(target: list[Reading], known: list[str]) -> list[str]:
     if not (names := _foreign(target, known)):
         return []
     for reading in target:
@@ -296,13 +327,15 @@ def _drop_foreign_labels(target: list[Reading], known: set[str]) -> list[str]:
     return [f"The target is not scored: no source has any of {first_few(names)}."]
 
 
-def _read_target(path: str, config: DataConfig, known: set[str]) -> Reading:
+def _read_target(
+    path: str, config: DataConfig, known: list[str], kind: LabelKind | None
+) -> Reading:
     """A target needs no labels, so folders that make no sense as classes do not stop a run."""
-    read = partial(read_path, path, root=config.root, columns=config.columns)
+    read = partial(config.reader(kind), path)
     try:
-        reading = read(classes=known, layout=_by_names(config))
-        screen_held_out(reading, known)
-        unify_classes([dataclasses.replace(reading)])
+        reading = read(classes={*known}, layout=_by_names(config))
+        settle_held_out(reading, known, kind)
+        unify_classes([] if kind else [dataclasses.replace(reading)])
     except UserError as unclear:
         reading = read(labels=False)
         reading.records = [record._replace(label=None) for record in reading.records]

@@ -51,7 +51,7 @@ def make_dataset(
         for side in _hold_out(pool, config.validation, seed, presplit)
     )
     classes = roles.named or class_names(train)
-    validation += _usable(given, train, notes)
+    validation += _usable(given, train, notes, roles.has_classes)
     held = {key for item in validation for key in (item.digest, _unit(item))}
     unlabeled = [i for i in items(roles.unlabeled) + spare if held.isdisjoint((i.digest, _unit(i)))]
 
@@ -70,9 +70,10 @@ def make_dataset(
         sites=list(dict.fromkeys(record.site for record in roles.target if record.site)),
     )
     # No camera is expected to see every identity.
-    notes += [*([] if roles.identities else class_gaps(train + validation)), *_copies(dataset)]
+    are_classes = roles.has_classes and not roles.identities
+    notes += [*(class_gaps(train + validation) if are_classes else ()), *_copies(dataset)]
     notes += leaks(dataset, near)
-    if not roles.identities:
+    if are_classes:
         notes += _on_classes(items((*roles.sources, *roles.target, *roles.test)))
     is_grouped = any(record.group for record in roles.sources)
     if is_grouped and (count := len(set(map(_unit, validation)))) < _FEW_GROUPS:
@@ -199,9 +200,12 @@ def _hold_out(
     return [i for i in items if _unit(i) not in held], [i for i in items if _unit(i) in held]
 
 
-def _usable(validation: list[Item], train: list[Item], notes: list[str]) -> list[Item]:
+def _usable(
+    validation: list[Item], train: list[Item], notes: list[str], has_classes: bool
+) -> list[Item]:
     """The user's own validation images, without those that cannot validate."""
-    seen, classes = {item.digest for item in train}, {item.label for item in train}
+    seen = {item.digest for item in train}
+    classes = {item.label for item in (*train, *(() if has_classes else validation))}
     if copies := [item.path for item in validation if item.digest in seen]:
         notes.append(
             f"{len(copies):,} validation images are copies of training images, "

@@ -7,27 +7,25 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from PIL import Image
 
-from afield._demo.images import SOURCES, TEST
+from afield._demo.images import SOURCE, TEST
 from afield._predict.model import Model
 
-_SHOWN = 20
+_SHOWN = 12
 
 
 def draw(data: Path, models: Mapping[str, Model], scores: Mapping[str, float]) -> Figure:
     def sample(domain: str) -> list[Path]:
-        files = sorted((data / domain).glob("*/*.png"))
+        files = sorted((data / domain).glob("*/*.jpg"))
         return [files[n * len(files) // _SHOWN] for n in range(_SHOWN)]
 
-    rows: list[tuple[str, list[Path], list[str | None]]] = [
-        (f"source: {name}", sample(name), []) for name in SOURCES
-    ]
+    rows: list[tuple[str, list[Path], list[str | None]]] = [("the studio", sample(SOURCE), [])]
     for name, model in models.items():
         labels = [row.label for row in model.predict(sample(TEST))]
-        rows.append((f"fog, {name}\n{scores[name]:.0%} right", sample(TEST), labels))
+        rows.append((f"the line, {name}\n{scores[name]:.0%} right", sample(TEST), labels))
 
-    figure = Figure((12, 4.2), layout="constrained")
+    figure = Figure((13, 3.9), layout="constrained")
     figure.suptitle(
-        "Trained on three styles, tested on a fourth. Under each image is the model's answer."
+        "Trained in a studio, tested on a line. Under each image is the model's answer."
     )
     for line, (title, files, answers) in zip(figure.subplots(len(rows), _SHOWN), rows, strict=True):
         line[0].set_ylabel(title, rotation=0, ha="right", va="center")

@@ -4,23 +4,33 @@ import csv
 import itertools
 import os
 from pathlib import Path
+from typing import Any
 
 from afield._console import command, log, print_table, printable
-from afield._demo.images import NEW_SITE, SOURCES, TEST, write_images
+from afield._demo.images import SITE, SOURCE, TEST, write_images
 from afield._demo.picture import draw
 from afield._errors import UserError
 from afield._files import explaining_write_errors
 from afield._pipeline.adapt import adapt
+from afield._pipeline.engines import open_engine
 from afield._pipeline.predict import load
 from afield._pipeline.run import Run
 from afield._pipeline.train import train
+from afield._settings import PHOTO_BACKBONE, ModelConfig
 from afield._store.label_files import write_labels
 from afield._store.metrics import ClassifierMetrics
 from afield._store.run_folder import REPORT, TO_LABEL, TO_TEACH
 from afield._tasks.classification.report.verdict import verdict_of
 
-_STEPS = 600
-_LABELS = {TO_TEACH: 30, TO_LABEL: 70}
+_LABELS = {TO_TEACH: 15, TO_LABEL: 25}
+_SMALL_NETWORK: dict[str, Any] = {
+    "method": "lda",
+    "backbone": "digits",
+    "freeze": False,
+    "steps": 400,
+    "image_size": 32,
+    "settings": {"model.normalize": True, "lda.views": 0, "augment.color": 0.3},
+}
 
 
 def run_demo(folder: Path | None) -> None:
@@ -28,26 +38,18 @@ def run_demo(folder: Path | None) -> None:
     if os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder. Name a new one: afield demo DIR")
     data, labels = folder / "data", folder / "labels.csv"
-    log.info(f"Drawing digits into {data}: three styles with labels, and a foggy one without.")
+    log.info(f"Drawing washers into {data}: in a studio with labels, and on a line without.")
     with explaining_write_errors(folder):
         truths = write_images(data)
 
-    log.info("\n1. Train. A small network stands in for the backbone, which would be a download.")
-    first = train(
-        [data / name for name in SOURCES],
-        target=data / NEW_SITE,
-        method="lda",
-        out=folder / "run",
-        backbone="digits",
-        freeze=False,
-        steps=_STEPS,
-        settings={"model.normalize": True, "lda.views": 0},
-    )
+    log.info("\n1. Train.")
+    plan = {"settings": {"lda.views": 60}} if _can_get_the_backbone() else _SMALL_NETWORK
+    first = train(data / SOURCE, target=data / SITE, out=folder / "run", **plan)
     _say_verdict(first)
 
     asked = {p: truths[Path(p).name] for n in _LABELS for p in _first_rows(first.path / n)}
     log.info(
-        f"\n2. Label. The demo knows its digits, and fills in {len(asked)} that the run lists."
+        f"\n2. Label. The demo knows its washers, and fills in {len(asked)} that the run lists."
     )
     write_labels(labels, asked.items())
 
@@ -60,7 +62,7 @@ def run_demo(folder: Path | None) -> None:
     draw(data, models, scores).savefig(picture := folder / "demo.png", dpi=110)
     print()
     print_table(
-        ("model", "right, on foggy images that it never saw"),
+        ("model", "right, on images of the line that it never saw"),
         [(name, f"{score:.1%}") for name, score in scores.items()],
     )
     print()
@@ -71,6 +73,18 @@ def run_demo(folder: Path | None) -> None:
         f"Open the report: {second.path / REPORT}",
     ):
         print(printable(line))
+
+
+def _can_get_the_backbone() -> bool:
+    try:
+        open_engine().pretrained(ModelConfig(backbone=PHOTO_BACKBONE, freeze=True), seed=0)
+    except UserError:
+        log.warning(
+            f"{PHOTO_BACKBONE} cannot be downloaded, so a small network that learns from nothing"
+            " stands in for it, and does worse."
+        )
+        return False
+    return True
 
 
 def _say_verdict(run: Run) -> None:

@@ -1,4 +1,4 @@
-"""The only door to the Hugging Face Hub. What its cache on this machine holds is never asked for.
+"""The only door to the Hugging Face Hub. A backbone that its cache holds is never asked for.
 
 timm and transformers are handed local files, since given a name they ask the Hub every time.
 """
@@ -104,6 +104,18 @@ def required(name: str, files: Sequence[str], commit: str | None = None) -> Path
     raise FileNotFoundError(f"the Hub has no {files[0]} for it")
 
 
+def newest(name: str, file: str, revision: str) -> Path:
+    """Of a model that its owner may replace. With no connection, the cache's copy will do."""
+    try:
+        found = _download(name, file, revision)
+    except ConnectionError:
+        if not (found := _cached(name, [file], revision)):
+            raise
+    if not found:
+        raise FileNotFoundError(f"the Hub has no {file} for it")
+    return found
+
+
 @contextlib.contextmanager
 def timing_out() -> Iterator[None]:
     """For torch's own downloads, which would wait for ever on a stalled server."""
@@ -169,7 +181,7 @@ def _download(name: str, file: str, revision: str) -> Path | None:
         ) from None
     except RepositoryNotFoundError:
         raise UserError(
-            f"The Hub has no public model '{name}', and there is no such folder. Check --backbone."
+            f"The Hub has no public model '{name}', and there is no such folder. Check the name."
             " For a private model, log in with 'hf auth login' or set HF_TOKEN."
         ) from None
     except (RemoteEntryNotFoundError, RevisionNotFoundError):

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 _MOST_IMAGES, _FEWEST_IMAGES, _LEAST_AGREEMENT = 200, 20, 0.95
+_NEAR = 0.05
 
 
 def images_of(run: Path, card: Card) -> list[Pixels]:
@@ -78,8 +79,11 @@ def check_agreement(
             pairs.append((first, session.run(None, {"images": image})[0]))
             advance()
     answers = [*map(np.concatenate, zip(*pairs, strict=True))]
-    if answers[0].ndim == 1:
+    if answers[0].dtype.kind != "f":
         agreement, what = (answers[0] == answers[1]).mean(), "The labels agree on"
+    elif answers[0].ndim == 1:
+        near = np.abs(answers[0] - answers[1]) <= _NEAR * np.ptp(answers[0])
+        agreement, what = near.mean(), f"The values are within {_NEAR:.0%} of their range on"
     else:
         agreement, what = (answers[0] * answers[1]).sum(1).mean(), "The embeddings agree by"
     found = f"{what} {agreement:.1%} of {len(images)} of the run's images, in int8 and in fp32."

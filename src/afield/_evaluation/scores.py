@@ -17,6 +17,17 @@ Scores = dict[str, Any]
 _COVERAGE_POINTS, _SKIPPED = 20, -1
 
 
+class Named(NamedTuple):
+    """As much of a card as its scores need."""
+
+    classes: list[str]
+    labels: list[str]
+
+    @classmethod
+    def of(cls, labels: list[str]) -> "Named":
+        return cls(labels[: len(labels) - (labels[-1] == UNKNOWN)], labels)
+
+
 def check_reserved_name(classes: Sequence[str]) -> None:
     for name in classes:
         if class_key(name) == UNKNOWN:
@@ -27,7 +38,7 @@ def check_reserved_name(classes: Sequence[str]) -> None:
 
 
 def score(
-    card: Card,
+    card: Card | Named,
     truths: Sequence[str | None],
     predicted: Sequence[int],
     domains: Sequence[str],
@@ -69,7 +80,7 @@ def score(
 
 
 def scores_of(
-    card: Card,
+    card: Card | Named,
     items: Sequence[Item],
     predicted: Array,
     confidence: Array,

@@ -51,7 +51,7 @@ class Head(abc.ABC):
     class Config(Section):
         """The head's settings: its table in a recipe."""
 
-    task: ClassVar[str] = "classify"  # whose labels it learns
+    tasks: ClassVar[tuple[str, ...]] = ("classify",)  # whose labels it learns
     needs: ClassVar[Needs] = Needs(stands_alone=True)
     model_defaults: ClassVar[dict[str, Any]] = {}  # for the table [model]
     saturates: ClassVar[bool] = False  # whether it needs only the classes' means and covariance

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from afield._arrays import Array, log_softmax, margins, one_hot, softmax, top_k, unit_rows
+from afield._labels.choosing import most_telling
 from afield._linear import Linear
 
 _MOST_ROWS = 2000  # in the process. Later rows teach only by their own labels.
@@ -71,25 +72,10 @@ class ActiveLearner:
     def worth_labelling(self, probabilities: Array, labels: Labels, count: int) -> list[int]:
         """Each next row is the one that tells most about the rows that are still in doubt."""
         rows = labels.rows[labels.rows < _MOST_ROWS]
-        told = self._kernel[rows]
-        covariance = self._kernel - told.T @ np.linalg.solve(self._among(rows), told)
         # Before it has seen labels, a head does not know where it is wrong.
         heed = _DOUBT * min(_FIRST_DOUBT + len(rows) / _LABELS_TO_KNOW_DOUBT, 1)
         doubt = np.exp(-heed * margins(self.beliefs(probabilities, labels))).astype(np.float32)
-        is_free = ~np.isin(np.arange(len(doubt)), rows)
-        gains, variances = np.square(covariance) @ doubt, covariance.diagonal() + _NOISE
-        # Each choice takes a product off the covariance. They are kept apart, which is faster.
-        steps = np.zeros((min(count, int(is_free.sum())), len(doubt)), np.float32)
-        order = []
-        for step in steps:
-            row = int(np.where(is_free, doubt * gains / variances, -np.inf).argmax())
-            new = (covariance[row] - steps[:, row] @ steps) / np.sqrt(variances[row])
-            weighted = doubt * new
-            spread = covariance @ weighted - steps @ weighted @ steps
-            gains += new * (new * (new @ weighted) - 2 * spread)
-            step[:], variances, is_free[row] = new, variances - new * new, False
-            order.append(row)
-        return order
+        return most_telling(self._kernel, _NOISE, rows, doubt, count)
 
     def likeliest(self, probabilities: Array, labels: Labels, label: int, count: int) -> list[int]:
         """The unlabelled rows that are likeliest to have that label."""

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from afield._dataset.groups import group_notes
+from afield._dataset.roles import settle_held_out
 from afield._dataset.splits import items_of
 from afield._dataset.survey import digest_all
-from afield._errors import UserError
+from afield._errors import UserError, suggest
 from afield._names import class_key
-from afield._readers.columns.odd_labels import screen_held_out
 from afield._readers.label_file import MissingImages
 from afield._readers.reading import read_path, unify_classes
 from afield._readers.records import Columns, Record
@@ -32,6 +32,7 @@ class LabelTable(NamedTuple):
     is_the_list: bool = False  # whether it is known to answer the random draw
     drawn: Mapping[str, Drawn] = {}  # where a run knows that of an image
     as_given: Mapping[str, str] = {}  # each path as the user would write it
+    listed: Mapping[str, str] = {}  # "random" or "chosen", where its rows say so, by digest
 
 
 def likely_meant(name: str, classes: Collection[str]) -> str | None:
@@ -75,10 +76,17 @@ def read_table(
         reading = error.reading
     if is_ours or known:  # whose rows may outlive their images
         reading.notes.clear()
-    screen_held_out(reading, classes)
+    settle_held_out(reading, classes, columns.kind)
     if reading.problem:
         raise UserError(f"{reading.problem} Give each image the name of one class.")
-    notes = reading.notes + unify_classes([reading], classes, are_typed=os.path.isfile(path))
+    for name in () if to_score else reading.strays:
+        raise UserError(
+            f"{reading.path} has the tag '{name[:80]}', which the model lacks."
+            f" {suggest(name, classes)} To add a tag, train again with this table as a source."
+        )
+    notes = [*reading.notes]
+    if not columns.kind:
+        notes += unify_classes([reading], classes, are_typed=os.path.isfile(path))
     records = [record._replace(path=os.path.abspath(record.path)) for record in reading.records]
     if to_score and columns.group:
         notes += group_notes([reading], columns.group)
@@ -99,7 +107,8 @@ def read_table(
             )
     lost = {r.path: unreadable[r.path] for r in records if r.label and r.path not in digests}
     as_given = {os.path.abspath(record.path): record.path for record in reading.records}
-    return LabelTable(reading.path, items, lost, notes, reading.hint, as_given=as_given)
+    lists = {digests[r.path]: r.listed for r in records if r.listed and r.path in digests}
+    return LabelTable(reading.path, items, lost, notes, reading.hint, False, {}, as_given, lists)
 
 
 def _renamed(

@@ -10,6 +10,7 @@ from afield._errors import first_few
 from afield._files import explaining_write_errors
 from afield._labels import draws
 from afield._labels.reading import LabelTable, read_table
+from afield._readers.label_kind import LabelKind
 from afield._readers.moved import present_paths
 from afield._readers.records import Columns
 from afield._readers.tables import read_label_text
@@ -53,13 +54,15 @@ class LabelStore:
         classes: Sequence[str],
         root: str | None = None,
         group: str | None = None,
+        kind: LabelKind | None = None,
     ) -> "LabelStore":
         """`dataset` is the run's own. Nothing is written."""
+        columns = Columns(group=group, kind=kind)
         file = run / LABEL_STORE
         store = cls(dataset, read_labels_file(file) if file.is_file() else None)
         store.draws = {site: Draw() for site in dataset.sites} | store.draws
         for name in (own for own in TABLES if dataset.sites and (run / own).is_file()):
-            store._take_edits(name, store._read_own(run / name, classes, root, group))
+            store._take_edits(name, store._read_own(run / name, classes, root, columns))
             if name == LABELS and not file.is_file():  # from before there was a store
                 store.confirmed |= {str(own.label) for own in store.labels.values()}
         return store
@@ -110,6 +113,11 @@ class LabelStore:
         self.draws[site] = draws.start_of(draw, max(listed, default=kept))
         return [*listed.values()]
 
+    def next_drawn(self, site: str, strata: Mapping[str, bool], count: int) -> list[str]:
+        """The draw's next unlabelled images. What is listed elsewhere keeps its place."""
+        self.plan(site, strata, count, len(self.draws.get(site, Draw()).digests))
+        return [d for d in self.draws[site].digests[self.reach(site) :] if self._lacks(d)][:count]
+
     def skipped(self, site: str) -> list[str]:
         here, asked = set(self._digests(site)), self.draws.get(site, Draw()).digests
         return [d for d in asked[: self.reach(site)] if d in here and self._lacks(d)]
@@ -148,6 +156,12 @@ class LabelStore:
 
         An image that no site has is taken to be of `site`.
         """
+        if table.listed:
+            random = [item for item in table.items if table.listed.get(item.digest) == "random"]
+            rest = [item for item in table.items if table.listed.get(item.digest) != "random"]
+            self.add(table._replace(items=rest, listed={}), site, "chosen", teaches)
+            own_list = table._replace(items=random, listed={}, is_the_list=True)
+            return self.add(own_list, site, "given", teaches)
         sites = {item.digest: self._site_of(item.digest, site) for item in table.items}
         answers: set[str] = set()
         labelled = {item.digest: None for item in table.items if item.label is not None}
@@ -225,7 +239,7 @@ class LabelStore:
         return own
 
     def _read_own(
-        self, file: Path, classes: Sequence[str], root: str | None, group: str | None
+        self, file: Path, classes: Sequence[str], root: str | None, columns: Columns
     ) -> LabelTable:
         """Old rows mean the images that they did. So does every row that afield itself wrote."""
         if len(read_label_text(file).strip().splitlines()) < 2:  # a header at the most
@@ -234,8 +248,9 @@ class LabelStore:
         known = {path: digest for path, (digest, _) in self._tables.get(file.name, {}).items()}
         known = self._moved(known) | known
         is_ours = file.name != LABELS or LABELS not in self._tables
-        added = dict.fromkeys([*classes, *(str(own.label) for own in self.teaching().values())])
-        table = read_table(str(file), root, Columns(group=group), [*added], listed, known, is_ours)
+        taught = () if columns.kind else (str(own.label) for own in self.teaching().values())
+        added = dict.fromkeys([*classes, *taught])
+        table = read_table(str(file), root, columns, [*added], listed, known, is_ours)
         for note in table.notes:
             log.warning(note)
         if lost := [f"{path} ({reason})" for path, reason in table.unreadable.items()]:

@@ -26,7 +26,7 @@ def given_table(
     is_a_runs = all((file.parent / name).is_file() for name in (IMAGES, CONFIG, file.name))
     if file.name in TABLES and is_a_runs and not (columns.image or columns.label):
         dataset = load_dataset(file.parent / IMAGES, root)
-        theirs = LabelStore.open(file.parent, dataset, classes, root, columns.group)
+        theirs = LabelStore.open(file.parent, dataset, classes, root, columns.group, columns.kind)
         if rows := theirs.rows_of(file.name):
             items = [Item(own.path, own.digest, own.label, own.site, own.group) for own in rows]
             now = as_they_are_now(items)

@@ -1,4 +1,4 @@
-"""`adapt`: from a saved classifier, a target and any labels to a new run."""
+"""`adapt`: from a saved model, a target and any labels to a new run."""
 
 import contextlib
 import os
@@ -17,6 +17,7 @@ from afield._names import spelled_out
 from afield._pipeline.adapt_folder import check_out, claimed
 from afield._pipeline.engines import engine_for
 from afield._pipeline.finish import finish
+from afield._pipeline.hub import model_folder
 from afield._pipeline.run import Run
 from afield._pipeline.site import Given, load_adaptable_card, open_model, open_sites
 from afield._predict.sources import StrPath
@@ -44,7 +45,7 @@ def adapt(
     group: str | None = None,
     device: str | None = None,
 ) -> Run:
-    """Fit a classifier's last layer to new images or new labels, and save it as a new run.
+    """Fit a model's last layer to new images or new labels, and save it as a new run.
 
     No source image is needed, and the model that you give is not changed. Images may be given in
     any form that `train` takes. Arrays must be RGB, not OpenCV's BGR.
@@ -75,7 +76,7 @@ def adapt(
         >>> afield.load(run).classes
         ['cat', 'dog']
     """
-    folder, saved = Path(out), Path(model)
+    folder, saved = Path(out), model_folder(model)
     check_out(folder, saved)
     review = _wanted(max_error, recall)
     inputs, start = folder / run_folder.INPUTS, os.fspath(root) if root else None
@@ -91,6 +92,7 @@ def adapt(
     if random and not given.labels:
         raise UserError("--random says how the images of --labels were drawn. Give those too.")
     card = load_adaptable_card(saved, "be adapted")
+    task_named(card.task).check_wishes(review, given.priors, given.new_classes)
     engine = engine_for(card, device or "auto")
     with engine.running() as ranks:
         deployment = open_sites(saved, *open_model(saved, card, engine, ranks), given)
@@ -104,7 +106,7 @@ def write_adapted(
 ) -> Run:
     outcome = task_named(deployment.model.card.task).adapt(deployment, review)
     ranks = deployment.features.ranks
-    options = zip(("image_column", "label_column", "group"), given.columns, strict=True)
+    options = given.columns.options.items()
     origin = {
         "model": os.fspath(saved),
         **{key: list(getattr(given, key)) for key in ("target", "labels", "new_classes")},

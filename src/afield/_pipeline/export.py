@@ -20,8 +20,9 @@ from afield._errors import RunError, UserError, missing_extra
 from afield._files import write_atomically
 from afield._images.decoding import Decoding, Size
 from afield._pipeline.engines import open_engine
-from afield._predict.exported import HIDDEN, REVIEW, SITE
-from afield._predict.predictor import Outputs
+from afield._pipeline.hub import model_folder
+from afield._predict.exported import HIDDEN, REVIEW, SITE, packed
+from afield._predict.predictor import Outputs, trained_on
 from afield._store import formats
 from afield._store.card import load_card
 from afield._store.model import load_model
@@ -46,8 +47,10 @@ def export(
     """Write a model as one ONNX file, which runs without torch. It needs the `onnx` extra.
 
     The file takes "images" as uint8 RGB, shaped (N, height, width, 3). A classifier gives "label"
-    (N,), "confidence" (N,) and "probabilities" (N, outputs). A re-identification model gives
-    "embedding" (N, D). Nothing is written unless onnxruntime's outputs agree with afield's.
+    (N,), "confidence" (N,) and "probabilities" (N, outputs). A multi-label model gives "tags"
+    (N, tags) in place of "label", a regression "value", "low" and "high" (N,), and a
+    re-identification model "embedding" (N, D). Nothing is written unless onnxruntime's outputs
+    agree with afield's.
 
     Args:
         run: A `Run`, or any folder that holds model.json and model.safetensors.
@@ -67,8 +70,8 @@ def export(
         >>> afield.export("runs/lima").name
         'model.onnx'
     """
-    folder = Path(run)
-    card, path = load_card(folder), Path(out) if out else folder / "model.onnx"
+    card = load_card(folder := model_folder(run))
+    path = Path(out or ("model.onnx" if folder != Path(run) else folder / "model.onnx"))
     if path.suffix.lower() != ".onnx" or path.is_dir() or not path.parent.is_dir():
         raise UserError(
             f"Cannot write {path}: name a file ending in .onnx in a folder that exists."
@@ -78,7 +81,8 @@ def export(
     if not importlib.util.find_spec("onnxscript"):
         raise missing_extra("export", "onnx")
     quiet_onnxruntime()
-    task, (model, backbone) = task_named(card.task), load_model(folder, card)
+    (task := task_named(card.task)).check_card(folder, card)
+    model, backbone = load_model(folder, card)
     model = model if site is None else model.at(site)
     if sum(own.nbytes for own in (*backbone.values(), *model.layers().values())) > _MOST_BYTES:
         raise UserError("This model is larger than the 2 GB that one ONNX file can hold.")
@@ -93,7 +97,11 @@ def export(
         )
     decoding = card.preprocessing.model_dump(include=Decoding.model_fields.keys() - {"size"})
     sites = [own.card.site for own in model.in_use]
-    labels = {"labels": card.labels, "sites": sites} if task.keeps_head else {}
+    labels: dict[str, object] = {}
+    if task.keeps_head:  # with the checksums that keep what it learnt from out of its scores
+        learnt = packed({one for own in model.sites.values() for one in own.learnt})
+        trained = None if (known := trained_on(folder)) is None else packed(known)
+        labels = {"labels": card.labels, "sites": sites, "learnt": learnt, "trained": trained}
     if model.router:
         del graph.graph.input[1]
         graph.graph.initializer.add(name=SITE, data_type=_INT64, int64_data=[-1])
@@ -120,7 +128,8 @@ def _check(graph: "ModelProto", expected: Callable[[Array], Outputs], size: Size
     for images in (_blotches(count, size) for count in (1, 5)):
         theirs = session.run(None, {"images": images})
         for ours, found in zip(expected(images).values(), theirs, strict=True):
-            if ours.shape != found.shape or not np.abs(ours - found).max() <= _TOLERANCE:
+            scale = max(float(np.abs(ours).max()), 1) if ours.dtype.kind == "f" else 1
+            if ours.shape != found.shape or not np.abs(ours - found).max() <= _TOLERANCE * scale:
                 raise RunError(
                     "onnxruntime gives other outputs than afield for this model, so nothing was "
                     "written. Try a newer onnxruntime and onnxscript, or another backbone."

@@ -93,7 +93,7 @@ class Fitter:
         for name, kind in config.heads.items():
             settings = config.method_settings[name]
             head = kind(settings, shape.unknown_parts * config.has_unknown_output)
-            targets = config.task.targets(dataset.train, dataset.classes)
+            targets = config.task.targets(dataset.train, dataset)
             head.fit(source_of(dataset, targets, features, neck, settings, self._prompts))
             linear = head.linear_
         model = FittedModel(self._card, neck, linear)
@@ -110,7 +110,7 @@ class Fitter:
             target = model.neck.rows(features.of(sample_of(dataset.target, MOST_TARGET_ROWS)))
             model = model._replace(head=head.adapt(target).linear_)
         predictions = model.logits(model.neck.rows(features.of(dataset.test))).argmax(1)
-        hits: Array = predictions == self.config.task.targets(dataset.test, dataset.classes)
+        hits: Array = predictions == self.config.task.targets(dataset.test, dataset)
         return hits
 
     def _read_prompts(self, classes: list[str]) -> Prompts | None:

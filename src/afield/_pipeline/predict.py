@@ -10,6 +10,7 @@ from afield._console import log
 from afield._errors import RunError, UserError
 from afield._files import damaged
 from afield._pipeline.engines import engine_for, warn_unless_int8
+from afield._pipeline.hub import model_folder
 from afield._predict.exported import REVIEW, OnnxPredictor, is_exported
 from afield._predict.model import Model, Scoring
 from afield._predict.predictor import RunPredictor
@@ -17,18 +18,18 @@ from afield._ranks import Ranks
 from afield._store import run_folder
 from afield._store.card import load_card
 from afield._store.model import load_model
-from afield._tasks.base import Task
 from afield._tasks.table import TASKS, task_named
 
 
 def load(
     run: str | os.PathLike[str], *, device: str = "auto", precision: str | None = None
 ) -> Model:
-    """Open a saved model. This needs no network.
+    """Open a saved model. Only one on the Hub needs the network.
 
     Args:
-        run: A `Run`, any folder that holds model.json and model.safetensors, or an .onnx file
-            that `export` wrote. That only predicts, on the CPU.
+        run: A `Run`, any folder that holds model.json and model.safetensors, an .onnx file that
+            `export` wrote, or "hf://OWNER/NAME" for those two files on the Hugging Face Hub. An
+            .onnx file predicts and is scored, on the CPU.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps". "auto" takes a GPU if there is one.
         precision: "fp32", "bf16", "int8" or "auto". By default the model computes as it was
             fitted, where the hardware can. "auto" lets one in floats take bf16.
@@ -40,9 +41,10 @@ def load(
         >>> afield.load("runs/lima", device="cpu").classes
         ['cat', 'dog']
     """
-    if is_exported(path := Path(run)):
+    if is_exported(path := model_folder(run)):
         return _load_exported(path, device, precision)
-    kind = task_named((card := load_card(path)).task).model
+    (task := task_named((card := load_card(path)).task)).check_card(path, card)
+    kind = task.model
     engine, (model, backbone) = engine_for(card, device, precision), load_model(path, card)
     warn_unless_int8(precision, encoder := engine.saved(path, card, backbone))
     return kind(RunPredictor(path, model, encoder, kind._outputs))
@@ -59,10 +61,6 @@ def _load_exported(path: Path, device: str, precision: str | None) -> Model:
         if {*predictor.names, REVIEW} == {*task.model._names, REVIEW}:
             return task.model(predictor)
     raise damaged(path, "its outputs are those of no task")
-
-
-def task_of(model: Model) -> Task:
-    return next(task for task in TASKS.values() if type(model) is task.model)
 
 
 @contextlib.contextmanager

@@ -6,10 +6,11 @@ from typing import Any
 
 from afield._console import command
 from afield._errors import UserError
-from afield._files import write_atomically
+from afield._files import damaged, write_atomically
 from afield._readers.moved import load_dataset
 from afield._report import charts
 from afield._report.earlier import thumbnails_in
+from afield._report.model_card import write_model_card
 from afield._report.pictures import data_address, sheets
 from afield._report.render import render
 from afield._report.thumbnails import Thumbnails
@@ -21,7 +22,7 @@ from afield._tasks.table import task_named
 
 
 def report(run: str | os.PathLike[str], *, root: str | os.PathLike[str] | None = None) -> Path:
-    """Write a finished run's report.html again, from the files in its folder.
+    """Write a finished run's report.html and model card again, from the files in its folder.
 
     Args:
         run: A `Run`, or its whole folder. The model's two files alone are not enough.
@@ -81,6 +82,13 @@ def report(run: str | os.PathLike[str], *, root: str | os.PathLike[str] | None =
     page = render(task.template, thumbnails.address_of, unmatched=thumbnails.unmatched, **values)
     thumbnails.write(store)  # first, as the earlier page may hold the only other copies
     write_atomically(file, page)
+    titles = {task.headline: task.metrics[task.headline], **task.metrics}
+    try:
+        write_model_card(
+            folder, card, run_folder.read_metrics(folder), titles, not task.plain_metrics
+        )
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(folder / run_folder.METRICS, repr(error)) from None
     return file
 
 

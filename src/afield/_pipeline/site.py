@@ -46,6 +46,7 @@ class Given(NamedTuple):
 def load_adaptable_card(folder: Path, to_do: str) -> Card:
     if not (task := task_named((card := load_card(folder)).task)).can_adapt:
         raise UserError(f"{folder} matches {task.labels_are}, and only a classifier can {to_do}.")
+    task.check_card(folder, card)
     return card
 
 
@@ -59,7 +60,9 @@ def open_model(
 def open_sites(folder: Path, model: FittedModel, features: Features, given: Given) -> Deployment:
     file, skipped = folder / run_folder.IMAGES, dict[str, str]()
     own = load_dataset(file, given.root) if file.is_file() else Dataset.empty(model.card.classes)
-    store = LabelStore.open(folder, own, model.card.labels, given.root, given.columns.group)
+    kind = task_named(model.card.task).labels
+    given = given._replace(columns=given.columns._replace(kind=kind))
+    store = LabelStore.open(folder, own, model.card.labels, given.root, given.columns.group, kind)
     tables = _tables(store, model.card, given, skipped)
     known = [*own.earlier, *own.target]
     present = as_they_are_now(known)
@@ -145,14 +148,16 @@ def _tables(
     typed, tables = [str(own.label) for own in store.teaching().values()], []
     for path in given.labels:
         spelt = list(dict.fromkeys([*classes, *typed, *given.new_classes]))
+        spelt = card.classes if given.columns.kind else spelt
         table, origin = given_table(path, given.root, given.columns, spelt, store, False)
         for note in table.notes:
             log.warning(note)
         skipped |= table.unreadable
         typed += [item.label for item in table.items if item.label is not None]
         tables.append((table, origin))
-    check_new_classes(typed, classes, given.new_classes)
-    store.confirmed |= set(typed) - set(card.labels)
+    if not given.columns.kind:
+        check_new_classes(typed, classes, given.new_classes)
+        store.confirmed |= set(typed) - set(card.labels)
     return tables
 
 
@@ -222,11 +227,10 @@ def _readable(items: list[Item], features: Features, skipped: dict[str, str]) ->
 
 def _read_target(given: Given, classes: list[str], skipped: dict[str, str]) -> list[Item]:
     """In the order of the paths, after which their sites are named for now."""
-    image, label, group = given.columns
-    config = DataConfig(
-        target=[*given.target], root=given.root, image_column=image, label_column=label, group=group
+    config = DataConfig.model_validate(
+        {"target": [*given.target], "root": given.root, **given.columns.options}
     )
-    records, notes = read_targets(config, classes)
+    records, notes = read_targets(config, classes, given.columns.kind)
     for note in notes:
         log.warning(note)
     return as_items(records, skipped)

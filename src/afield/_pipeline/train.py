@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from afield._config.config import Config, resolve
-from afield._config.methods import is_auto, known_methods, needs_of
+from afield._config.methods import Methods, is_auto, known_methods, needs_of
 from afield._config.recipes import as_tables, merged, read_recipe
 from afield._console import log
 from afield._dataset.groups import Sets
@@ -30,6 +30,7 @@ from afield._pipeline.launch import launch, needs_launch
 from afield._pipeline.report import report
 from afield._pipeline.run import Run
 from afield._predict.sources import StrPath
+from afield._readers.label_kind import OtherTask
 from afield._readers.moved import load_dataset
 from afield._readers.notebook.in_memory import Data, as_paths, naming_as_given
 from afield._settings import ModelConfig
@@ -104,7 +105,9 @@ def train(
             used without theirs.
 
     The model:
-        task: "classify", the default, names classes. "reid" matches identities across cameras.
+        task: "classify" names one class, "multilabel" any number of tags, and "regression" a
+            number. "reid" matches identities across cameras. By default the labels show which of
+            the first three it is.
         method: A name that `afield methods` lists, a `Method` subclass, or a list of those to
             use together. The default, "auto", chooses for you.
         budget: The time that "auto" may plan for, such as "10m".
@@ -187,9 +190,8 @@ def train(
         **(settings or {}),
         **{name: value for name, value in options.items() if value is not None},
     }
-    config = resolve(os.fspath(recipe) if recipe else None, as_tables(given), known)
     with naming_as_given(folder / run_folder.INPUTS):
-        roles = config.read_roles()
+        config, roles = _with_roles(os.fspath(recipe) if recipe else None, given, known)
         run_folder.check_apart(folder, roles.layouts, roles.paths())
         forms = _forms_by_role(roles)
         config = _with_decoding(config, forms)
@@ -268,6 +270,22 @@ def resume(
         fitter.prepare(dataset)
         _fit_and_finish(folder, fitter)
     return Run(folder)
+
+
+def _with_roles(
+    recipe: str | None, given: Mapping[str, object], known: Methods
+) -> tuple[Config, Roles]:
+    """Labels that leave no doubt choose the task, unless the options are a classifier's."""
+    config = resolve(recipe, as_tables(given), known)
+    try:
+        return config, config.read_roles()
+    except OtherTask as other:
+        is_stated = "task" in config.given.get("train", {}) or config.open_set.enabled
+        if is_stated or any(other.task not in head.tasks for head in config.heads.values()):
+            raise
+        config = resolve(recipe, as_tables({**given, "train.task": other.task}), known)
+    log.info(f"The labels are {config.task.labels_are}, so this is --task {config.train.task}.")
+    return config, config.read_roles()
 
 
 def _add_missing_report(folder: Path) -> None:

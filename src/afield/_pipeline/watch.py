@@ -10,6 +10,7 @@ from afield._console import command, log, progress
 from afield._errors import UserError, first_few
 from afield._images.decode import Unreadable
 from afield._images.near_copies import near_sets, sketches_of
+from afield._pipeline.hub import model_folder
 from afield._pipeline.predict import load
 from afield._pipeline.site import load_adaptable_card
 from afield._predict.predictor import Predictor
@@ -31,7 +32,7 @@ def watch(
     image_column: str | None = None,
     device: str | None = None,
 ) -> dict[str, Any]:
-    """Tell whether batches of new images are still like those that a classifier knows.
+    """Tell whether batches of new images are still like those that a model knows.
 
     It needs no labels. A batch of over 2,000 images is judged by a random sample of that size.
 
@@ -46,14 +47,15 @@ def watch(
 
     Returns:
         The dict that `afield watch --json` prints. Its "batches" has a dict for each batch, with
-        its "path", a "status" of "same" or "shifted", and an "estimate" of the accuracy on it.
+        its "path", a "status" of "same" or "shifted", and from a classifier an "estimate" of
+        the accuracy on it.
 
     Example:
         >>> found = afield.watch("runs/lima", ["photos/lima", "photos/oslo"])
         >>> shifted = [batch["path"] for batch in found["batches"] if batch["status"] == "shifted"]
     """
-    task = task_named(load_adaptable_card(Path(model), "be watched").task)
-    predictor = load(model, device=device or "auto")._at(site)._run("watch it")
+    task = task_named(load_adaptable_card(saved := model_folder(model), "be watched").task)
+    predictor = load(saved, device=device or "auto")._at(site)._run("watch it")
     if not predictor.model.densities:
         mend = command("adapt", os.fspath(model), "--target", "USUAL_IMAGES", "--out", "NEW_RUN")
         raise UserError(
@@ -67,7 +69,7 @@ def watch(
         files = [[str(source) for source in expand(path, root, image_column)] for path in paths]
         names = [Path(path).stem if Path(path).parent == folder else path for path in paths]
         sampled = (_sampled(predictor, name, own) for name, own in zip(names, files, strict=True))
-        return task.watch(predictor.model, sampled, site, read_site_metrics(Path(model)))
+        return task.watch(predictor.model, sampled, site, read_site_metrics(saved))
 
 
 def _sampled(predictor: Predictor, batch: str, files: list[str]) -> Batch:

@@ -16,7 +16,7 @@ from afield._files import damaged
 from afield._images.decode import Source, Unreadable, decode
 from afield._images.decoding import Decoding
 from afield._images.parallel import attempt_each
-from afield._predict.predictor import Outputs, Predictor
+from afield._predict.predictor import Outputs, Predictor, checksum_of
 from afield._store import formats
 
 # Programs unpack a classifier's three outputs, so a file computes this fourth and does not list it.
@@ -31,13 +31,13 @@ def is_exported(path: Path) -> bool:
 
 class OnnxPredictor(Predictor):
     def __init__(self, path: Path) -> None:
-        self._session = _open(path)
+        self._session, self.checksum = _open(path)
         stored = self._session.get_modelmeta().custom_metadata_map
         version = stored.get("format", "")
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
         self.names = list(shapes)
         try:
-            read = stored.keys() & {"labels", "sites", *Decoding.model_fields}
+            read = stored.keys() & {"labels", "sites", "learnt", "trained", *Decoding.model_fields}
             stated = formats.ONNX.migrated(
                 path,
                 int(version) if version.isdecimal() else None,
@@ -45,6 +45,8 @@ class OnnxPredictor(Predictor):
             )
             self.classes = self.labels = list(stated.pop("labels", []))
             self.sites = [str(name) for name in stated.pop("sites", [])]
+            self.learnt, trained = _unpacked(stated.pop("learnt", "")), stated.pop("trained", None)
+            self._trained = None if trained is None else _unpacked(trained)
             self.scored_labels = self.labels[: shapes.get("probabilities", (0, 0))[1]]
             _, height, width, _ = self._session.get_inputs()[0].shape
             self.decoding = Decoding(**(stated | {"size": (height, width)}))
@@ -54,6 +56,10 @@ class OnnxPredictor(Predictor):
             raise damaged(path, repr(error)) from None
         has_site = any(own.name == SITE for own in self._session.get_inputs())
         self._chosen = {SITE: np.array(-1)} if has_site else {}
+
+    @property
+    def trained(self) -> frozenset[int] | None:
+        return self._trained
 
     def at(self, site: str) -> "OnnxPredictor":
         if site not in self.sites:
@@ -74,13 +80,22 @@ class OnnxPredictor(Predictor):
         return self.of_pixels(inputs)
 
 
-def _open(path: Path) -> Any:
+def packed(checksums: Iterable[int]) -> str:
+    return "".join(f"{own:012x}" for own in sorted(checksums))
+
+
+def _unpacked(text: str) -> frozenset[int]:
+    return frozenset(int(text[start : start + 12], 16) for start in range(0, len(text), 12))
+
+
+def _open(path: Path) -> tuple[Any, str]:
+    """Its session and its checksum."""
     if not path.is_file():
         raise UserError(f"There is no file at {path}. Write one with: afield export RUN")
     import onnx
 
     try:
-        model = onnx.load_model_from_string(path.read_bytes())
+        model = onnx.load_model_from_string(content := path.read_bytes())
         if any((entry.key, entry.value) == (REVIEW, HIDDEN) for entry in model.metadata_props):
             model.graph.output.add(name=REVIEW)
         for constant in [own for own in model.graph.initializer if own.name == SITE]:
@@ -88,6 +103,6 @@ def _open(path: Path) -> Any:
             model.graph.input.append(
                 onnx.helper.make_tensor_value_info(SITE, constant.data_type, [])
             )
-        return open_session(model.SerializeToString())
+        return open_session(model.SerializeToString()), checksum_of(content)
     except Exception as error:  # its errors share no narrower type
         raise damaged(path, error) from None

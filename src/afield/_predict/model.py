@@ -18,6 +18,7 @@ from afield._predict.predictor import Outputs, Predictor, RunPredictor
 from afield._predict.sources import StrPath, each_source, scratch
 from afield._readers.notebook.in_memory import Data, as_paths
 from afield._readers.records import Columns
+from afield._store.label_files import inert_label
 from afield._store.model import FittedModel
 
 
@@ -35,8 +36,8 @@ class Scoring(NamedTuple):
 class Model(abc.ABC):
     """A trained model, which you get from `afield.load` and do not build yourself.
 
-    It is either a classifier, or a re-identification model, which finds the same person or object
-    among the known images of a gallery.
+    It names a class, gives tags, predicts a number, or finds the same person or object among the
+    known images of a gallery.
 
     Example:
         >>> model = afield.load("runs/lima")
@@ -44,6 +45,8 @@ class Model(abc.ABC):
     """
 
     _names: tuple[str, ...]  # of the outputs, in the order that an ONNX file has them
+    _columns: tuple[str, ...] = ("label", "confidence")  # of its CSV, before the error
+    _fields: tuple[str, ...] = ()  # of a prediction, that `serve` answers with
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
@@ -78,7 +81,7 @@ class Model(abc.ABC):
         rerank: int = 0,
         site: str | None = None,
     ) -> list[Prediction]:
-        """Name the class of each image, or find its nearest matches in a gallery.
+        """Give each image its class, its tags or its number, or its nearest matches in a gallery.
 
         Args:
             images: A path to an image, a folder or a table, a DataFrame, a torch or Hugging
@@ -135,8 +138,10 @@ class Model(abc.ABC):
 
         Returns:
             The dict that `afield evaluate --json` prints, with scores from 0 to 1. A classifier's
-            has "accuracy" and each class's "recall". In re-identification it has "map" (the mean
-            average precision) and "rank1". "skipped" names the images that could not be read.
+            has "accuracy" and each class's "recall". For tags it has "macro_f1", "map" (the mean
+            average precision) and "per_class". For numbers it has "mae", "rmse", "r2" and
+            "spearman", the first two in their unit. In re-identification it has "map" and "rank1".
+            "skipped" names the images that could not be read.
 
         Example:
             >>> scores = afield.load("runs/lima").evaluate("photos/oslo")
@@ -175,9 +180,9 @@ class Model(abc.ABC):
             rows.append(row[None])
         return np.concatenate(rows)
 
-    @staticmethod
+    @classmethod
     @abc.abstractmethod
-    def _outputs(model: FittedModel, features: Array) -> Outputs:
+    def _outputs(cls, model: FittedModel, features: Array) -> Outputs:
         """The arrays of `_names`, from the encoder's features."""
 
     @abc.abstractmethod
@@ -188,6 +193,10 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     def _evaluate(self, path: str, asked: Scoring) -> dict[str, Any]: ...
+
+    def _cells(self, prediction: Prediction) -> Sequence[str]:
+        """For `_columns`."""
+        return inert_label(prediction.label or ""), f"{prediction.confidence:.6f}"
 
     @abc.abstractmethod
     def _more_columns(self, details: bool) -> list[str]:
@@ -219,8 +228,13 @@ class Model(abc.ABC):
 
     def _run(self, to_do: str) -> RunPredictor:
         if not isinstance(self._predictor, RunPredictor):
-            raise UserError(f"An .onnx file only predicts. To {to_do}, name the run's folder.")
+            raise UserError(f"An .onnx file cannot do that. To {to_do}, name the run's folder.")
         return self._predictor
+
+
+def refuse_matching(gallery: str | None, rerank: int) -> None:
+    for option in (name for name, own in (("--gallery", gallery), ("--rerank", rerank)) if own):
+        raise UserError(f"{option} is for models trained with --task reid. Leave it out.")
 
 
 def _text(path: StrPath | None) -> str | None:

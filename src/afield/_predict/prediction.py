@@ -16,7 +16,9 @@ class Prediction:
         error: Why the image could not be read, or None. If set, the label and confidence are None.
         matches: In re-identification, the five nearest gallery images as (path, similarity).
         review: "unsure" or "unfamiliar" if a person should look at the image, and otherwise None.
-        probabilities: A classifier's probability for each class, by name.
+        probabilities: The probability of each class or tag, by name.
+        labels: A multi-label model's tags, which `label` has joined by ";".
+        value, low, high: A regression's number, and its 90% interval. It gives no label.
 
     Example:
         >>> answer = afield.load("runs/lima").predict("photos/oslo")[0]
@@ -31,3 +33,7 @@ class Prediction:
     matches: tuple[tuple[str, float], ...] = ()
     review: str | None = None
     probabilities: dict[str, float] = field(default_factory=dict, hash=False)
+    labels: list[str] = field(default_factory=list, hash=False)
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None

@@ -1,6 +1,7 @@
 """From images to named arrays, by a run's folder or by an ONNX file."""
 
 import abc
+import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -17,7 +18,11 @@ from afield._images.decode import Source, Unreadable
 from afield._images.decoding import Decoding
 from afield._images.forms import reading_notes
 from afield._images.parallel import chunks
+from afield._readers.lineage import lineage_of
+from afield._store.dataset import read_dataset
 from afield._store.model import FittedModel
+from afield._store.run_folder import CARD, IMAGES
+from afield._store.state import short_checksum
 
 Outputs = dict[str, Array]  # each with a row for each image
 _MOST_HELD = 256
@@ -29,6 +34,13 @@ class Predictor(abc.ABC):
     labels: list[str]  # the classes, and then `unknown` if the model can say it
     scored_labels: list[str]  # those that have a probability
     sites: list[str]  # the names of its heads
+    checksum: str  # the start of the SHA-256 of its model.json, or of the ONNX file
+    learnt: frozenset[int]  # the short checksums of the target images whose labels it learnt
+
+    @property
+    @abc.abstractmethod
+    def trained(self) -> frozenset[int] | None:
+        """The same of its source images, if those are on record."""
 
     @abc.abstractmethod
     def at(self, site: str) -> "Predictor":
@@ -73,6 +85,12 @@ class RunPredictor(Predictor):
         self.decoding, self.classes, self.labels = card.preprocessing, card.classes, card.labels
         self.scored_labels = card.labels[: model.outputs]
         self._extractor = Extractor(encoder, FeatureCache.if_filled(encoder))
+        self.checksum = checksum_of((folder / CARD).read_bytes())
+        self.learnt = frozenset[int]().union(*(own.learnt for own in model.sites.values()))
+
+    @property
+    def trained(self) -> frozenset[int] | None:
+        return trained_on(self.folder)
 
     def at(self, site: str) -> "RunPredictor":
         return RunPredictor(self.folder, self.model.at(site), self.encoder, self._outputs)
@@ -86,6 +104,18 @@ class RunPredictor(Predictor):
     def _of_inputs(self, inputs: Array) -> Outputs:
         embedding = self.model.neck.embedding(inputs)
         return {"features": inputs, "embedding": embedding, **self._outputs(self.model, inputs)}
+
+
+def checksum_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def trained_on(run: Path) -> frozenset[int] | None:
+    if not (run / IMAGES).is_file():
+        return None
+    dataset = lineage_of(run, read_dataset(run / IMAGES)).dataset
+    is_adapted = not dataset.train and bool(dataset.target) and not dataset.domains
+    return None if is_adapted else frozenset(short_checksum(i.digest) for i in dataset.train)
 
 
 def _first_of(sources: Iterator[Source]) -> list[Source]:

@@ -18,6 +18,7 @@ from afield._readers.exports.voc import VOC, read_voc
 from afield._readers.finder import Finder
 from afield._readers.json_tables import read_json_table
 from afield._readers.lists import read_list
+from afield._readers.numbering import name_numbers
 from afield._readers.parquet import read_parquet
 from afield._readers.records import Columns, Reading, Split, are_predictions, is_image_name
 from afield._readers.tables import Table, read_label_text
@@ -47,9 +48,11 @@ def read_label_file(
         reading = read_table(content, finder, columns, classes, labels, domain, split)
         reading.is_predictions = are_predictions(content.names)
     else:
-        reading = read_list(file, content, classes, labels, domain, split)
+        reading = read_list(file, content, labels, domain, split)
+        if not columns.kind:
+            name_numbers(reading, classes)
     _locate(reading, finder)
-    if labels:
+    if labels and not columns.kind:
         _doubt_labels(reading)
     return reading
 

@@ -65,6 +65,7 @@ class LabelFiles:
         images = list(self.tree.all_images())
         folder_labels = _labels_of(by_folders) if by_folders else set()
         has_classes = not all(map(is_container, folder_labels))
+        has_classes &= not (self.columns.kind and any(map(_is_usual_table, self.tree.files)))
         notes: list[str] = []
         self._found = list(self._readings(images, has_classes, notes))
         parts = _disjoint(self._found, notes)
@@ -78,6 +79,8 @@ class LabelFiles:
                 by_folders.hint = " ".join(
                     [*notes, *(f"{p.path}: {p.hint}" for p in parts if p.hint)]
                 )
+                if not has_classes:
+                    by_folders.task = next((part.task for part in parts if part.task), "")
                 by_folders.notes += [by_folders.hint] * (bool(by_folders.hint) and not has_classes)
             return by_folders
         by_tables = _joined(self.tree, parts, images, notes)
@@ -151,6 +154,7 @@ class LabelFiles:
                 f"The labels come from {files}. If the folders are the classes"
                 f" ({first_few(sorted(folders))}), pass --layout classes."
             ] * (len(folders) > 1)
+            by_tables.has_class_folders = len(folders) > 1
             self.give_labels = True
             return by_tables
         if labels and says_more and all(part.names_labels for part in parts):
@@ -242,6 +246,10 @@ class LabelFiles:
 
 def _labels_of(reading: Reading) -> set[str]:
     return {record.label for record in reading.records if record.label}
+
+
+def _is_usual_table(path: str) -> bool:
+    return path.lower().endswith(_TABLES) and _is_usual(Path(path))
 
 
 def _is_usual(file: Path) -> bool:

@@ -1,12 +1,11 @@
 """List files: `relative/path.jpg 3`."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from afield._errors import UserError
 from afield._names import as_text
-from afield._readers.numbering import name_numbers
 from afield._readers.records import IMAGE_SUFFIXES, Reading, Record, Split
 from afield._readers.tables import LONGEST_LINE
 
@@ -16,14 +15,10 @@ _IMAGE_THEN_LABEL = re.compile(
 _MORE_COLUMNS = re.compile(r"[+-]?[\d.]+[\s,;]+[-#\d]|.*\t")
 
 
-def read_list(
-    file: Path, text: str, classes: Collection[str], labels: bool, domain: str, split: Split | None
-) -> Reading:
+def read_list(file: Path, text: str, labels: bool, domain: str, split: Split | None) -> Reading:
     """Its records, with their paths as written."""
     rows = [Record(path, label, domain, split) for path, label in _rows(file, text, labels)]
-    reading = Reading(str(file), "a list", rows)
-    name_numbers(reading, classes)
-    return reading
+    return Reading(str(file), "a list", rows)
 
 
 def _rows(file: Path, text: str, labels: bool) -> Iterator[tuple[str, str | None]]:

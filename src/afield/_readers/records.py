@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from afield._readers.label_kind import LabelKind
+
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".heic", ".heif", ".avif", ".ppm", ".pgm", ".pbm"),
@@ -22,6 +24,7 @@ SPLITS: dict[str, Split] = {
 }
 # Folder names that say nothing of a class or a domain.
 WRAPPERS = {"images", "image", "imgs", "img", "jpegimages", "data", "dataset", "full", *SPLITS}
+LISTED = "afield_drawn"  # the column that says so
 _CONTAINERS = {
     *WRAPPERS,
     *("photo", "photos", "pics", "pictures", "jpg", "jpeg", "png", "files", "set", "v"),
@@ -32,11 +35,16 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\x00-\x7f]+")
 
 
 class Columns(NamedTuple):
-    """The columns of a table that the user chose."""
+    """The columns of a table that the user chose, and how the task reads its labels."""
 
     image: str | None = None
     label: str | None = None
     group: str | None = None
+    kind: LabelKind | None = None  # None for classes
+
+    @property
+    def options(self) -> dict[str, str | None]:
+        return {"image_column": self.image, "label_column": self.label, "group": self.group}
 
 
 class Record(NamedTuple):
@@ -46,6 +54,7 @@ class Record(NamedTuple):
     split: Split | None = None  # set where the user's folders already split the data
     group: str | None = None
     site: str | None = None  # of a target image: the name of the path that it came from
+    listed: str | None = None  # "random" or "chosen", if afield asked for it in another tool
 
 
 @dataclass
@@ -68,6 +77,9 @@ class Reading:
     several: dict[str, int] = field(default_factory=dict)  # rows with several labels, by those
     labelled_rows: int = 0  # of the table that has such rows
     problem: str = ""  # why its labels cannot be learnt as classes
+    task: str = ""  # that can learn them, if they leave no doubt
+    has_class_folders: bool = False  # which a table overrules
+    strays: list[str] = field(default_factory=list)  # names in its labels that the model lacks
 
 
 def is_image_name(name: str) -> bool:
@@ -76,7 +88,8 @@ def is_image_name(name: str) -> bool:
 
 def are_predictions(columns: Iterable[str]) -> bool:
     """Whether afield wrote the table that has these columns."""
-    return {"label", "confidence", "error"} <= set(columns)
+    names = set(columns)
+    return "error" in names and (names >= {"label", "confidence"} or names >= {"value", "low"})
 
 
 def words_of(name: str) -> list[str]:

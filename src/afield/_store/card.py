@@ -59,6 +59,17 @@ class Measurement(Tally):
     high: Share
 
 
+class ValueRule(Section):
+    """How a regression's output becomes a value and its 90% interval."""
+
+    scale: float = Field(gt=0, le=1e9)  # the deviation of the sources' values
+    lowest: float = Field(-1e9, ge=-1e9)
+    highest: float = Field(1e9, le=1e9)
+    margin: float = Field(ge=0, le=1e10)
+    # Whose errors set the margin. With none, the site's level is unknown.
+    basis: Literal["sources", "labels", "random labels", "none"]
+
+
 class SiteCard(Section):
     """What differs between the heads of one model."""
 
@@ -69,6 +80,8 @@ class SiteCard(Section):
     measured: Measurement | None = None
     priors: dict[str, Share] = {}  # the rough class proportions that the user gave
     temperature: float = Field(1.0, ge=1e-6, le=1e6)
+    thresholds: list[Share] = []  # of each tag's probability
+    values: ValueRule | None = None
 
 
 class Card(SiteCard):

@@ -65,7 +65,7 @@ ONNX = Format(migrations.onnx_1_to_2, unchanged)
 BENCH_RECIPE = Format(migrations.bench_recipe_1_to_2)
 BENCH_CELL = Format(migrations.bench_cell_1_to_2)
 AGENT_SETTINGS = Format(migrations.agent_1_to_2)
-AGENT, OUTPUTS, THUMBNAILS, LABELS, KEYS = (Format() for _ in range(5))
+AGENT, OUTPUTS, THUMBNAILS, LABELS, KEYS, CHARTS = (Format() for _ in range(6))
 
 
 def validated(schema: type[_Schema], content: Mapping[str, Any], path: Path) -> _Schema:

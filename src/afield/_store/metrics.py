@@ -173,6 +173,38 @@ class ClassifierMetrics(Part):
         return {role: scores for role, scores in roles.items() if scores}
 
 
+class Span(Part):
+    low: float
+    high: float
+
+
+class Headline(Span):
+    """A task's main score, where that is no accuracy."""
+
+    score: float
+    constant: float  # of the best answer that ignores the image
+    images: Count
+    how: Literal["all", "sample", "cross-validation", "test"]
+    skipped: Count = 0
+
+
+class LinearSite(Part):
+    verdict: Verdict
+    measured: Headline | None = None
+    labels: Count = 0
+
+
+class LinearMetrics(Part):
+    """Of tags or numbers. The groups of scores are each task's own."""
+
+    verdict: Verdict
+    measured: Headline | None = None
+    labels_wanted: Count | None = None
+    sites: dict[str, LinearSite] = {}
+    adapted: Adapted | None = None
+    head: Notes | None = None
+
+
 class _Train(Part):
     method: str
     steps: Count = 0
@@ -196,8 +228,11 @@ def read_site_metrics(folder: Path) -> dict[str, Any]:
     """By site. A folder with just a model has none."""
     if not (folder / run_folder.METRICS).is_file():
         return {}
-    read_classifier_metrics(folder)  # which checks them
-    sites: dict[str, Any] = run_folder.read_metrics(folder).get("sites", {})
+    if (stored := run_folder.read_metrics(folder)).get("task", "classify") == "classify":
+        read_classifier_metrics(folder)  # which checks them
+    else:
+        validated(LinearMetrics, stored, folder / run_folder.METRICS)
+    sites: dict[str, Any] = stored.get("sites", {})
     return sites
 
 

@@ -25,10 +25,12 @@ OUTPUTS, REPORT, TO_LABEL = "outputs.safetensors", "report.html", "to-label.csv"
 EXPLANATIONS, SUSPECTS = "explanations.safetensors", "suspect-labels.csv"
 TO_TEACH, LABELS, INPUTS = "to-teach.csv", "labels.csv", "inputs"
 THUMBNAILS, LABEL_STORE, KEYS = "thumbnails.json", "label-store.json", "keys.json"
+CHARTS, MODEL_CARD = "charts.json", "README.md"
+ROWS_TO_LABEL = 100  # in each of the two lists
 ADAPTING = ".adapting"  # there from before adapt's first file until after its report
 FILES = (
     *(CONFIG, HISTORY, CHECKPOINT, METRICS, CARD, WEIGHTS, IMAGES),
-    *(OUTPUTS, REPORT, THUMBNAILS, EXPLANATIONS, SUSPECTS, LABEL_STORE),
+    *(OUTPUTS, REPORT, THUMBNAILS, EXPLANATIONS, SUSPECTS, LABEL_STORE, CHARTS),
 )
 
 

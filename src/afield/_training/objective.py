@@ -14,6 +14,7 @@ from afield._torch_engine.network import Network
 from afield._torch_engine.sites import Restyler, Site, Slot, attach
 from afield._training.methods.base import Losses, Method
 from afield._training.methods.step import PassInfo, Step
+from afield.nn._neophile import consistency_loss
 from afield.nn._style import style_of
 from afield.nn._triplet import batch_hard_triplet_loss
 
@@ -31,6 +32,7 @@ class Objective(nn.Module):
         hardware: Hardware,
         frozen: bool,
         loss: Callable[[Tensor, Tensor, str], Tensor],
+        consistency: Callable[[Tensor, Tensor, float], Tensor] = consistency_loss,
         triplet_weight: float = 0.0,
         stem: Site | None = None,
     ) -> None:
@@ -41,7 +43,7 @@ class Objective(nn.Module):
         self.separate_passes = needs.separate_passes
         self._own_task_loss = not needs.replaces_task_loss
         self._hardware, self._frozen, self._loss = hardware, frozen, loss
-        self._triplet_weight = triplet_weight
+        self._triplet_weight, self.consistency = triplet_weight, consistency
         trained = [network.neck, network.head] if frozen else [network]
         self._batch_norms = [
             layer

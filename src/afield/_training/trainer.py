@@ -116,6 +116,7 @@ class Trainer:
             hardware=self._hardware,
             frozen=config.model.freeze,
             loss=partial(config.task.torch_side.loss, config=config.train),
+            consistency=config.task.torch_side.consistency,
             triplet_weight=config.train.triplet_weight,
             stem=self._stem,
         )
@@ -137,7 +138,7 @@ class Trainer:
         device, ranks = self._hardware.device, self._ranks
         feed = Feed(
             dataset,
-            config.task.targets(dataset.train, dataset.classes),
+            config.task.targets(dataset.train, dataset),
             self._store,
             self._thumbnails,
             needs=self._needs,
@@ -147,7 +148,7 @@ class Trainer:
             ranks=ranks,
         )
         watched = sample_of(dataset.validation, _WATCHED)
-        loss = partial(self._loss_on, watched, config.task.targets(watched, dataset.classes))
+        loss = partial(self._loss_on, watched, config.task.targets(watched, dataset))
         average = make_average(objective.network, config.train, loss)
         backbone = objective.network.backbone
         optimizer = Optimizer(objective, backbone, config.optimizer, config.train.steps)

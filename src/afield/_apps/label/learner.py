@@ -5,12 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from afield._console import log
-from afield._evaluation.review import ReviewConfig
 from afield._labels.store import LabelStore
-from afield._tasks.classification.adapter import ClassifierAdapter
-from afield._tasks.classification.concluding import conclude_site
-from afield._tasks.classification.refitting import refitted
 from afield._tasks.sites import Deployment
+from afield._tasks.table import task_named
 
 _Result = TypeVar("_Result")
 _LABELS_AN_UPDATE, _CHOSEN_AN_UPDATE = 4, 20
@@ -19,7 +16,8 @@ _LABELS_AN_UPDATE, _CHOSEN_AN_UPDATE = 4, 20
 class Learner:
     def __init__(self, deployment: Deployment, site: str) -> None:
         self._deployment, self._thread = deployment, ThreadPoolExecutor(1)
-        self.adapter = ClassifierAdapter(deployment, site, refitted)
+        self._task, self._site = task_named(deployment.model.card.task), site
+        self.pupil = self._task.pupil(deployment, site)
         self._asked = self._learnt = store = deployment.store
         self.measured: list[dict[str, Any]] = []  # as the random labels grew
         self.problem: str | None = None
@@ -55,12 +53,8 @@ class Learner:
     def _take(self, store: LabelStore) -> None:
         if store.priors != self._deployment.store.priors:
             now = self._deployment._replace(store=store)
-            self.adapter = ClassifierAdapter(now, self.adapter.site, refitted)
-            self._deployment = now
-        found = conclude_site(self.adapter, store.copy(), ReviewConfig())
-        self.suggestions = found.learnt.update.suggestions()
-        self.order = [image.digest for image in found.to_teach(_CHOSEN_AN_UPDATE)]
-        self.strata, self.wishes = found.strata(), found.wishes
-        latest = found.measured and found.measured.figure()
+            self.pupil, self._deployment = self._task.pupil(now, self._site), now
+        self.lesson = self.pupil.lesson(store.copy(), _CHOSEN_AN_UPDATE)
+        latest = self.lesson.figure
         earlier = [own for own in self.measured if latest and own["images"] < latest["images"]]
         self.measured = [*earlier, latest] if latest else []

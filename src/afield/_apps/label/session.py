@@ -2,7 +2,8 @@
 
 import difflib
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from afield._readers.lineage import Lineage
 from afield._store.card import load_card
 from afield._store.dataset import Dataset, Item
 from afield._tasks.sites import Deployment
+from afield._tasks.table import task_named
 
 QueueName = Literal["target", "suspects"]
 _EXAMPLES, _FROM_THE_TARGET = 4, 2
@@ -51,8 +53,10 @@ class Session:
         suspects = SuspectQueue(first, dataset)
         if suspects.images:
             self.queues["suspects"] = suspects
+        task = task_named(load_card(run).task)
+        self._kind, self._widget = task.labels, task.widget
         self._keys = Keys(lineage.runs, load_card(first).labels)
-        self._examples = _examples(dataset, leave_out=suspects.images)
+        self._examples = _examples(dataset, self._names_in, leave_out=suspects.images)
         self.images = {
             **{image.digest: image for own in self._examples.values() for image in own},
             **{d: image for own in self.queues.values() for d, image in own.file.images.items()},
@@ -60,13 +64,18 @@ class Session:
 
     def classes(self, queue: QueueName) -> list[str]:
         """An added class lasts as long as an image has it."""
-        return list(dict.fromkeys([*self._own_classes[queue], *self.queues[queue].labels.values()]))
+        added = () if self._kind else self.queues[queue].labels.values()
+        return list(dict.fromkeys([*self._own_classes[queue], *added]))
 
     def class_named(self, queue: QueueName, typed: str, surely_new: bool) -> str:
+        if self._kind:
+            return self._kind.typed(typed, self.classes(queue))
         return _class_named(typed, self.classes(queue), surely_new)
 
     def move(self, name: QueueName, tab: str, label: str, to: str | None, surely_new: bool) -> Step:
         """Renames a class, merges it into another or, with None, removes its labels."""
+        if self._kind:
+            raise UserError("Only a class can be renamed or moved.")
         classes = self.classes(name)
         is_added = label not in self._own_classes[name]
         if to is not None:  # an added class may get another spelling of its own name
@@ -91,6 +100,7 @@ class Session:
         lease = queue.lease(tab)
         return {
             "run": self._name,
+            "widget": self._widget,
             "queues": {
                 key: {"done": len(own.labels), "total": len(own.file.images)}
                 for key, own in self.queues.items()
@@ -113,7 +123,8 @@ class Session:
     ) -> dict[str, Any]:
         """The skipped images, or the labelled ones, of one class or of all. Newest first."""
         queue = self.queues[name]
-        labelled = [digest for digest, own in queue.labels.items() if label in (None, own)]
+        every = queue.labels.items()
+        labelled = [digest for digest, own in every if label in (None, *self._names_in(own))]
         digests = (queue.skipped if skipped else labelled)[::-1]
         return {"total": len(digests), "images": self._offers(name, digests[:most])}
 
@@ -157,13 +168,17 @@ class Session:
             "saved": queue.labels.get(offer.digest),
         }
 
+    def _names_in(self, label: str) -> list[str]:
+        return self._kind.names_in(label) if self._kind else [label]
+
     def _class_rows(self, name: QueueName) -> list[dict[str, Any]]:
         queue, labelled = self.queues[name], defaultdict(list)
         for digest, label in queue.labels.items() if name == "target" else ():
-            labelled[label].append(digest)
+            for own in self._names_in(label):
+                labelled[own].append(digest)
         keys = self._keys.of(list(dict.fromkeys(c for q in self.queues for c in self.classes(q))))
         place = {label: n for n, label in enumerate(keys)}
-        counts, own, rows = Counter(queue.labels.values()), set(self._own_classes[name]), []
+        known, rows = set(self._own_classes[name]), []
         for label in sorted(self.classes(name), key=lambda label: place.get(label, len(place))):
             # A class looks different in the target, so its first labels join the examples.
             sources = [image.digest for image in self._examples.get(label, [])]
@@ -172,8 +187,8 @@ class Session:
                 {
                     "name": label,
                     "key": keys.get(label),
-                    "count": counts[label],
-                    "added": label not in own,
+                    "count": len(labelled[label]),
+                    "added": label not in known,
                     "examples": [*sources[: _EXAMPLES - len(here)], *here],
                 }
             )
@@ -193,10 +208,14 @@ def _class_named(typed: str, classes: list[str], surely_new: bool) -> str:
     return name
 
 
-def _examples(dataset: Dataset, leave_out: dict[str, Item]) -> dict[str, list[Item]]:
+def _examples(
+    dataset: Dataset, names_in: Callable[[str], list[str]], leave_out: dict[str, Item]
+) -> dict[str, list[Item]]:
+    """Of a tag, the images that have fewest others."""
     examples: dict[str, list[Item]] = defaultdict(list)
     distinct = {image.digest: image for image in dataset.train if image.digest not in leave_out}
-    for _, image in sorted(distinct.items()):
-        if image.label and len(examples[image.label]) < _EXAMPLES:
-            examples[image.label].append(image)
+    named = [(names_in(image.label), image) for image in distinct.values() if image.label]
+    for names, image in sorted(named, key=lambda pair: (len(pair[0]), pair[1].digest)):
+        for name in (own for own in names if len(examples[own]) < _EXAMPLES):
+            examples[name].append(image)
     return dict(examples)

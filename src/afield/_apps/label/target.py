@@ -11,13 +11,12 @@ from afield._apps.label.learner import Learner
 from afield._apps.label.queue import Offer, Outcome, Queue
 from afield._apps.label.target_labels import TargetLabels
 from afield._console import command
-from afield._evaluation.estimate import UNDECIDED
 from afield._evaluation.review import ReviewConfig
 from afield._heads.priors import checked
 from afield._pipeline.adapt import write_adapted
 from afield._pipeline.site import Given, open_sites
-from afield._tasks.classification.report.guarantee import wish_text
 from afield._tasks.sites import Deployment
+from afield._tasks.table import task_named
 
 _SOON = 100  # images that the random draw may still ask for, and a third of the site at most
 _ENOUGH_TO_SETTLE = 10  # labels, which show the class proportions as well as a guess would
@@ -29,9 +28,10 @@ class TargetQueue(Queue):
 
     def __init__(self, run: Path, deployment: Deployment) -> None:
         self._run, self._deployment, self._site = run, deployment, deployment.sites[-1]
+        self.task = task_named(deployment.model.card.task)
         self.learner, model = Learner(deployment, self._site), deployment.model
-        file = TargetLabels(run, deployment.store, self._site, model.card.labels)
-        super().__init__(self.learner.adapter.images, file)
+        file = TargetLabels(run, deployment.store, self._site, model.card.labels, self.task.labels)
+        super().__init__(self.learner.pupil.images, file)
         self._card = (model.at(self._site) if self._site in model.sites else model).card
         self.adapted: Path | None = None
         self._adapted_from: object = None
@@ -46,6 +46,7 @@ class TargetQueue(Queue):
 
     def expect(self, priors: Mapping[str, float]) -> None:
         """None at all takes back those that were given."""
+        self.task.check_wishes(ReviewConfig(), priors)
         is_open = self._card.unknown.kind != "none"
         self.file.write_priors(checked(priors, self._card.classes, is_open))
         self.learner.notice(self.file.store)
@@ -59,18 +60,14 @@ class TargetQueue(Queue):
             "measured": learner.measured,
             "skipped": sum(self.file.kind_of(digest) == "random" for digest in self.skipped),
             "worst": worst and worst | {"class": worst["name"]},
-            "guarantee": [
-                own.model_dump() | {"wish": wish_text(own.recall_of, own.share)}
-                for own in learner.wishes
-            ],
+            "guarantee": learner.lesson.wishes,
             "priors": self._on_the_priors(),
         }
 
     def _on_the_priors(self) -> dict[str, Any] | None:
-        if self._card.unknown.kind != "none":
+        if self._card.unknown.kind != "none" or self.task.labels:
             return None
-        estimate = self.learner.adapter.estimate
-        is_undecided = bool(estimate and UNDECIDED in estimate["doubts"]) and not self.priors
+        is_undecided = self.learner.lesson.is_undecided and not self.priors
         return {
             "classes": self._card.classes,
             "given": self.priors,
@@ -83,11 +80,11 @@ class TargetQueue(Queue):
         return lease
 
     def _pick(self, taken: Set[str]) -> Offer | None:
-        gone = self._gone(taken)
+        gone, lesson = self._gone(taken), self.learner.lesson
         random, drawn = self._next_drawn(gone)
         teaching = len(taken) - len(taken & {*self.file.draw[:drawn]})
-        is_wanted = teaching >= _ENOUGH_TO_TEACH and any(o.more for o in self.learner.wishes)
-        chosen = [d for d in self.learner.order if d not in gone and d in self.images]
+        is_wanted = teaching >= _ENOUGH_TO_TEACH and any(o["more"] for o in lesson.wishes)
+        chosen = [d for d in lesson.order if d not in gone and d in self.images]
         if random and (not chosen or is_wanted or 2 * teaching > len(taken)):
             return Offer(random, "random")
         rest = itertools.chain(chosen, (digest for digest in self.images if digest not in gone))
@@ -99,7 +96,7 @@ class TargetQueue(Queue):
     def _next_drawn(self, gone: Set[str]) -> tuple[str | None, int]:
         """Also returns its place. The draw ends at an image that was confirmed in the grid."""
         if all(digest in gone or digest not in self.images for digest in self.file.draw):
-            self.file.draw_more(self.learner.strata)
+            self.file.draw_more(self.learner.lesson.strata)
         for place, digest in enumerate(self.file.draw):
             if self.file.kind_of(digest) == "grid":
                 return None, place
@@ -111,7 +108,9 @@ class TargetQueue(Queue):
         """From the far end of the random order, since the grid shows the model's guess."""
         order, gone = self.file.store.order(self._site).digests, self._gone(taken)
         reached = next((n for n, digest in enumerate(order) if digest not in gone), len(order))
-        candidates, guesses = defaultdict(list), self.learner.suggestions
+        candidates, guesses = defaultdict(list), self.learner.lesson.suggestions
+        if self.task.labels:  # whose images share no one answer
+            return {}
         for digest in reversed(order[reached + min(_SOON, len(order) // 3) :]):
             if digest not in gone and digest in guesses and digest in self.images:
                 candidates[guesses[digest]].append(digest)
@@ -119,7 +118,7 @@ class TargetQueue(Queue):
 
     def suggestion(self, offer: Offer) -> str | None:
         """People agree with a suggestion too readily, which would flatter the measured accuracy."""
-        return self.learner.suggestions.get(offer.digest) if offer.kind == "chosen" else None
+        return self.learner.lesson.suggestions.get(offer.digest) if offer.kind == "chosen" else None
 
     def finish(self) -> Outcome:
         """Writes the adapted run, unless the last one already has these labels."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from afield._apps.label.label_file import Answer, Kind
 from afield._labels.store import TABLES, LabelStore
+from afield._readers.label_kind import LabelKind
 from afield._readers.moved import load_dataset
 from afield._store.dataset import Item
 from afield._store.labels import Draw, Drawn, Label
@@ -17,7 +18,10 @@ _FIRST_PLAN, _NEXT_PLANS = 100, 20
 class TargetLabels:
     """Nothing changes in memory until it is on disk. `store` is replaced, and never changed."""
 
-    def __init__(self, run: Path, store: LabelStore, site: str, classes: list[str]) -> None:
+    def __init__(
+        self, run: Path, store: LabelStore, site: str, classes: list[str], kind: LabelKind | None
+    ) -> None:
+        self._kind = kind
         self.path, self._run, self._site, self._classes = run / LABELS, run, site, classes
         self._own = {digest: item for digest, item in store.images.items() if item.site == site}
         self.images: dict[str, Item] = dict(self._own)
@@ -38,7 +42,7 @@ class TargetLabels:
             if label is not None or skipped:
                 image = self.images[digest]
                 store.put(Label(digest, image.path, label, self._site, drawn, image.group))
-            if label is not None and label not in self._classes:
+            if label is not None and label not in self._classes and not self._kind:
                 store.confirmed.add(label)
         store.save(self._run)
         self._hold(store)
@@ -62,7 +66,8 @@ class TargetLabels:
     def refresh(self) -> None:
         """Takes in what was edited by hand, or by another command."""
         if self._stamps() != self._seen:
-            store = LabelStore.open(self._run, load_dataset(self._run / IMAGES), self._classes)
+            dataset = load_dataset(self._run / IMAGES)
+            store = LabelStore.open(self._run, dataset, self._classes, kind=self._kind)
             store.use(self.store.dataset)
             store.follow_files()
             self._hold(store)

@@ -1,17 +1,25 @@
 """The service's addresses."""
 
 import asyncio
+import base64
+import hashlib
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import Any, Literal
+from importlib import resources
+from typing import Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
 from PIL import Image
-from pydantic import BaseModel, Field
+from prometheus_client import generate_latest
 
 from afield._apps.serve.batcher import Batcher
-from afield._apps.serve.intake import MOST_BYTES, MOST_SECONDS, Intake
+from afield._apps.serve.bodies import HOW, images_in
+from afield._apps.serve.intake import Intake
+from afield._apps.serve.metrics import Counting, Metrics
+from afield._apps.serve.schema import BODY, Health, answer_with, refusals
 from afield._apps.web.guard import Check, from_this_machine, is_token, refusal
 from afield._apps.web.server import new_app
 from afield._errors import RunError, UserError
@@ -20,41 +28,8 @@ from afield._images.parallel import cores
 from afield._predict.model import Model
 
 _MOST_DECODERS = 8  # each may hold a very large picture
-_HOW = "Send one image file as the whole body, as curl --data-binary @photo.jpg does."
-
-
-class Answer(BaseModel):
-    label: str = Field(description="A class, or `unknown` from an open-set model.")
-    confidence: float
-    review: Literal["unsure", "unfamiliar"] | None = Field(
-        description="Why a person should look at the image, or null."
-    )
-    probabilities: dict[str, float]
-
-
-class Health(BaseModel):
-    status: Literal["ok"] = "ok"
-    waiting: int = Field(description="Requests that are accepted and not yet answered.")
-
-
-class Refusal(BaseModel):
-    detail: str
-
-
-_BODY = {
-    "required": True,
-    "content": {"image/*": {"schema": {"type": "string", "format": "binary"}}},
-}
-_REFUSALS: dict[int | str, dict[str, Any]] = {
-    status: {"description": cause, "model": Refusal}
-    for status, cause in {
-        400: "The body is not an image that can be read, or the model has no such site.",
-        401: "The server has a token, and the request lacks it.",
-        408: f"The body took over {MOST_SECONDS} s to arrive.",
-        413: f"The body is over {MOST_BYTES >> 20} MB.",
-        503: "The queue is full, or memory is short.",
-    }.items()
-}
+_OPEN = ("/", "/health")  # which need no token
+_PATHS = (*_OPEN, "/predict", "/metrics", "/openapi.json")
 
 
 def service(model: Model, token: str | None, on_loopback: bool) -> FastAPI:
@@ -69,42 +44,78 @@ def service(model: Model, token: str | None, on_loopback: bool) -> FastAPI:
     decoders = ThreadPoolExecutor(min(cores(), _MOST_DECODERS))
     batcher.submit(decoded(Image.new("RGB", (1, 1)))).result()  # the first pass is slow
 
-    async def pixels_of(body: bytes) -> Pixels:
+    checksum = model._predictor.checksum
+    metrics, answer = Metrics(checksum), answer_with(model._fields)
+    app.add_middleware(Counting, metrics=metrics, paths=_PATHS)
+    guarded = [Depends(HTTPBearer())] if token else []  # for the schema
+
+    async def pixels_of(content: bytes, name: str) -> Pixels:
         try:
-            return await asyncio.wrap_future(decoders.submit(decoded, body))
+            return await asyncio.wrap_future(decoders.submit(decoded, content))
         except Unreadable as reason:
-            raise HTTPException(400, f"Cannot read the body: {reason}. {_HOW}") from None
+            raise HTTPException(400, f"Cannot read {name}: {reason}. {HOW}") from None
         except RunError as error:
             raise HTTPException(503, str(error)) from None
 
     @app.post(
         "/predict",
-        responses=_REFUSALS,
-        openapi_extra={"requestBody": _BODY},
-        dependencies=[Depends(HTTPBearer())] if token else [],  # for the schema
+        response_model=answer | list[answer],  # type: ignore[valid-type]
+        responses=refusals(),
+        openapi_extra={"requestBody": BODY},
+        dependencies=guarded,
     )
-    async def predict(request: Request, site: str | None = None) -> Answer:
-        """Label the one image file that is the body, by the head of `site` if that is given."""
+    async def predict(request: Request, site: str | None = None) -> Any:
+        """One image gets an answer. Several files, or `images`, get a list in their order."""
         try:
             own = batcher_at(site)
         except UserError as error:
             raise HTTPException(400, str(error)) from None
         async with intake.body_of(request) as body:
-            found = await asyncio.wrap_future(own.submit(await pixels_of(body)))
-        return Answer.model_validate(found, from_attributes=True)
+            sent = await images_in(body, request.headers)
+            pixels = [
+                await pixels_of(content, name or (f"image {n}" if sent.is_list else "the body"))
+                for n, (content, name) in enumerate(zip(*sent[:2], strict=True), 1)
+            ]
+            found = await asyncio.gather(*(asyncio.wrap_future(own.submit(one)) for one in pixels))
+        answers = []
+        for one, name in zip(found, sent.names, strict=True):
+            metrics.count(one)
+            fields = {field: getattr(one, field) for field in model._fields}
+            answers.append(fields | {"model": checksum, "file": name})
+        return answers if sent.is_list else answers[0]
 
-    @app.get("/health")
+    @app.get("/health", responses=refusals(403))
     async def health() -> Health:
         """Answers once the model is loaded, and needs no token."""
-        return Health(waiting=intake.requests)
+        return Health(waiting=intake.requests, model=checksum)
 
+    @app.get(
+        "/metrics",
+        response_class=PlainTextResponse,
+        responses=refusals(401, 403),
+        dependencies=guarded,
+    )
+    async def counted() -> Response:
+        """In Prometheus's text format."""
+        return Response(generate_latest(metrics.registry), media_type="text/plain; version=0.0.4")
+
+    app.get("/", include_in_schema=False)(_page)
     return app
+
+
+async def _page() -> Response:
+    html = (resources.files("afield._apps.serve") / "page.html").read_text("utf-8")
+    (script,) = re.findall("<script>(.*)</script>", html, re.DOTALL)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    allowed = f"script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src blob: data:"
+    policy = f"default-src 'none'; frame-ancestors 'none'; connect-src 'self'; {allowed}"
+    return HTMLResponse(html, headers={"Content-Security-Policy": policy})
 
 
 def _bearer_of(token: str) -> Check:
     def check(request: Request) -> Response | None:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if request.scope["path"] == "/health" or (
+        if request.scope["path"] in _OPEN or (
             scheme.lower() == "bearer" and is_token(given.strip(), token)
         ):
             return None

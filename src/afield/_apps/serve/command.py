@@ -8,8 +8,8 @@ from afield._apps.serve.app import service
 from afield._apps.web.server import Server, address_of, listen
 from afield._console import log
 from afield._errors import UserError
-from afield._pipeline.predict import load, task_of
-from afield._tasks.classification.model import Classifier
+from afield._pipeline.predict import load
+from afield._tasks.table import task_of
 
 
 def serve(
@@ -23,11 +23,11 @@ def serve(
     with listen(host, port) as listener:
         on_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
         loaded = load(model, device=device or "auto", precision=precision)
-        if not isinstance(loaded, Classifier):
+        if not loaded._fields:
             kind = task_of(loaded).labels_are
             raise UserError(f"{model} matches {kind}, and serve takes only a classifier.")
         app = service(loaded, token, on_loopback)
         if not (token or on_loopback):
             log.warning("Anyone who can reach this port can use the model. --token restricts it.")
-        log.info("POST an image file to /predict at this address. Ctrl-C stops.")
+        log.info("Open this address, or POST images to its /predict. Ctrl-C stops.")
         Server(app, listener, address_of(listener)).run_until_stopped()

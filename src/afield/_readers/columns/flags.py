@@ -19,7 +19,7 @@ _ROUNDING = 0.035  # how far from 1 a row of rounded probabilities may add up
 
 
 def is_yes(cell: str) -> bool:
-    return _flag(cell) == 1
+    return flag_in(cell) == 1
 
 
 def labels_from_flags(picker: Picker, reading: Reading) -> list[str]:
@@ -34,18 +34,18 @@ def labels_from_flags(picker: Picker, reading: Reading) -> list[str]:
             cells := _most_probable(picker, columns, whole, reading)
         ):
             return cells
-    flags = [n for n in values if _are_flags(values[n], spoilt)]
+    flags = [n for n in values if are_flags(values[n], spoilt)]
     ticked = [n for n in flags if {"x", "X"} & values[n].keys()]
     if 2 * len(ticked) <= len(flags):  # then a tick is a remark, such as "checked"
         flags = [n for n in flags if n not in ticked or any(map(number_in, values[n]))]
-    meant = {cell: _flag(cell) for n in flags for cell in values[n]}
+    meant = {cell: flag_in(cell) for n in flags for cell in values[n]}
     if cells := _flagged(picker, flags, meant, reading):
         return cells
     if len(shares) > 1 and _has_fractions(values, shares, 1):
         reading.hint = (
             f"The columns {picker.shown(shares)} look like probabilities, but most rows do not add"
-            " up to 1 with one class above a half. afield learns one class an image: add a column"
-            " 'label' that names it."
+            " up to 1 with one class above a half. Add a column 'label' that names each image's"
+            " class, or learn one of them with --task regression and --label-column."
         )
     return []
 
@@ -67,8 +67,8 @@ def _flagged(
     if 2 * (labelled - several) < len(cells) and not are_tags and table.file.stem != "_classes":
         reading.hint = (
             f"The columns {picker.shown(flags)} hold 1 and 0, but most rows have a 1 in none of"
-            " them or in several. Add a column 'label' with each image's one class, or choose one"
-            " column with --label-column."
+            " them or in several. If they are tags, train with --task multilabel. Otherwise add a"
+            " column 'label' with each image's one class, or choose one with --label-column."
         )
         return []
     for n, column in zip(flags, columns, strict=True):
@@ -112,9 +112,9 @@ def _class_names(picker: Picker, columns: list[int]) -> list[str]:
     return ["" if picker.names[n] in _NO_CLASS else picker.table.names[n] for n in columns]
 
 
-def _are_flags(cells: Counter[str], spoilt: int) -> bool:
+def are_flags(cells: Counter[str], spoilt: int) -> bool:
     """Also where many cells are mistyped, but none is a number of its own."""
-    odd = Counter({cell: count for cell, count in cells.items() if _flag(cell) is None})
+    odd = Counter({cell: count for cell, count in cells.items() if flag_in(cell) is None})
     if odd.total() <= spoilt:
         return True
     are_mistyped = all(number_in(cell) is None and "1" in cell for cell in odd)
@@ -122,7 +122,7 @@ def _are_flags(cells: Counter[str], spoilt: int) -> bool:
 
 
 def _count_outside(cells: Counter[str], most: int) -> int:
-    numbers = ((number_in(cell), count) for cell, count in cells.items() if _flag(cell) != 0)
+    numbers = ((number_in(cell), count) for cell, count in cells.items() if flag_in(cell) != 0)
     return sum(count for number, count in numbers if number is None or not 0 <= number <= most)
 
 
@@ -131,6 +131,6 @@ def _has_fractions(values: dict[int, Counter[str]], columns: list[int], whole: i
     return any(0 < number < whole and number != 1 for number in numbers)
 
 
-def _flag(cell: str) -> int | None:
+def flag_in(cell: str) -> int | None:
     number = number_in(cell)
     return int(number) if number is not None and number in (1, 0, -1) else _WORDS.get(cell.lower())

@@ -8,7 +8,7 @@ from afield._errors import first_few
 from afield._names import as_text, number_key
 from afield._readers import column_names as known
 from afield._readers.columns.flags import labels_from_flags
-from afield._readers.columns.measurements import are_measurements
+from afield._readers.columns.measurements import are_measurements, are_surely_measurements
 from afield._readers.columns.picker import Picker
 from afield._readers.columns.tags import quoted_items
 from afield._readers.records import Reading, split_in, words_of
@@ -22,12 +22,8 @@ def labels_in(
     picker: Picker, paths: list[str], asked: str | None, classes: Collection[str], reading: Reading
 ) -> list[str | None] | None:
     """Each row's label, if the table has labels. `reading` gains what there is to say of them."""
-    column = picker.asked(asked, "--label-column", needed=not classes)
-    if column is None and "label" in picker.names:
-        column = picker.names.index("label")
-    reading.names_labels = column is not None
-    if column is None:
-        column = _likely_column(picker, set(map(cell_key, classes)))
+    reading.names_labels = _named_column(picker, asked, classes) is not None
+    column = label_column(picker, asked, classes)
     if column is not None:
         cells, reading.label_column = picker.use(column, "labels"), _name(picker, column)
         if _is_named_as_labels(picker) and not picker.free:
@@ -35,7 +31,10 @@ def labels_in(
     elif cells := labels_from_flags(picker, reading):
         reading.names_labels = True
     else:
-        reading.hint = reading.hint or _on_measurements(picker)
+        if not reading.hint and (hint := _on_measurements(picker)):
+            cells, name = picker.table.columns[picker.free[0]], _name(picker, picker.free[0])
+            is_clear = len(picker.free) == 1 and are_surely_measurements(Counter(cells), name)
+            reading.hint, reading.task = hint, "regression" * is_clear
         is_for_training = split_in(picker.table.file.stem) == "train" and len(picker.free) > 2
         if reading.hint and (_is_named_as_labels(picker) or is_for_training):
             reading.problem = f"{picker.table.file} gives no classes. {reading.hint}"
@@ -61,7 +60,25 @@ def labels_in(
     return [own[0] if len(own := given[cell]) == 1 else None for cell in cells]
 
 
-def _likely_column(picker: Picker, classes: set[str]) -> int | None:
+def label_column(
+    picker: Picker, asked: str | None, classes: Collection[str], may_guess: bool = True
+) -> int | None:
+    """`may_guess` takes the only column that is left, whatever its name."""
+    if (column := _named_column(picker, asked, classes)) is not None:
+        return column
+    return _likely_column(picker, set(map(cell_key, classes)), may_guess)
+
+
+def without_guard(cell: str) -> str:
+    return cell[1:] if _INERT.match(cell) else cell
+
+
+def _named_column(picker: Picker, asked: str | None, classes: Collection[str]) -> int | None:
+    column = picker.asked(asked, "--label-column", needed=not classes)
+    return picker.names.index("label") if column is None and "label" in picker.names else column
+
+
+def _likely_column(picker: Picker, classes: set[str], may_guess: bool) -> int | None:
     columns = picker.table.columns
     fitting = [n for n in picker.free if known.is_label_column(picker.names[n])]
     if len(fitting) > 1:
@@ -71,7 +88,8 @@ def _likely_column(picker: Picker, classes: set[str]) -> int | None:
         if any(len(set(columns[n])) != len(rows) for n in fitting):
             raise picker.two_fit(fitting, "labels", "--label-column", "label")
         return min(fitting, key=lambda n: any(map(number_key, set(columns[n]))))
-    if fitting or len(picker.free) != 1 or known.is_known_column(picker.names[picker.free[0]]):
+    is_alone = may_guess and len(picker.free) == 1
+    if fitting or not is_alone or known.is_known_column(picker.names[picker.free[0]]):
         return next(iter(fitting), None)
     (only,) = picker.free
     repeats = 1 < len(set(columns[only]) - {""}) <= picker.rows / 2
@@ -95,8 +113,8 @@ def _on_measurements(picker: Picker) -> str:
     if not 0 < len(picker.free) <= 2 or not all(_is_measured(picker, n) for n in picker.free):
         return ""
     return (
-        f"The numbers in {picker.shown(picker.free)} are measurements, and afield learns classes."
-        " Add a column 'label' that sorts them into a few named ranges."
+        f"The numbers in {picker.shown(picker.free)} are measurements, not classes. To predict"
+        " them, train with --task regression."
     )
 
 
@@ -110,5 +128,5 @@ def _how_to_choose(picker: Picker) -> str:
 def _labels(cell: str) -> list[str]:
     """Those of a cell whose form leaves no doubt how many it holds."""
     if (items := quoted_items(cell)) is None:
-        items = (cell[1:] if _INERT.match(cell) else cell).split(SEVERAL)
+        items = without_guard(cell).split(SEVERAL)
     return list(dict.fromkeys(as_text(item) for item in items if item))

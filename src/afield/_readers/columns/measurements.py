@@ -7,7 +7,7 @@ from statistics import median
 
 from afield._readers.column_names import is_class_column, is_measure_column
 
-_NUMBER = re.compile(
+NUMBER = re.compile(
     r"(?P<currency>[$€£¥]?)\s?"
     r"(?P<number>[+\-\u2212]?(?:[0-9]+(?:[.,'\s][0-9]{3})*(?:[.,][0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
     r"\s?(?P<unit>[%€]|°\w?|[^\W\d_]{1,6}(?:/?[^\W\d_]{1,3})?[²³]?)?"
@@ -41,6 +41,13 @@ def are_measurements(labels: Counter[str], column: str) -> bool:
     if distinct <= _MOST_GRADES or are_padded or is_class_column(column):
         return False
     return _are_spread_as_measured(counts)
+
+
+def are_surely_measurements(labels: Counter[str], column: str) -> bool:
+    """Of labels that are measurements: whether more shows that than how whole numbers spread."""
+    counts = _numbers(labels)
+    are_fine = len(counts) > _MOST_GRADES and not all(value.is_integer() for value in counts)
+    return is_measure_column(column) or (are_fine and not is_class_column(column))
 
 
 def may_be_measurements(labels: Counter[str], column: str) -> bool:
@@ -79,7 +86,7 @@ def _numbers(labels: Counter[str]) -> Counter[float]:
 
 def _parsed(cell: str) -> tuple[float, str] | None:
     """The number and its unit."""
-    if len(cell) > _LONGEST or not (found := _NUMBER.fullmatch(cell)):
+    if len(cell) > _LONGEST or not (found := NUMBER.fullmatch(cell)):
         return None
     text = re.sub(r"['\s]", "", found["number"]).replace("\u2212", "-").replace(",", ".")
     whole, point, rest = text.rpartition(".")

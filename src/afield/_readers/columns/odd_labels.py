@@ -7,17 +7,17 @@ from collections.abc import Collection, Iterable, Sequence
 from afield._errors import first_few
 from afield._readers.column_names import ANNOTATOR, plain
 from afield._readers.columns.label_kinds import Labels, kind_of
-from afield._readers.columns.measurements import may_be_measurements
+from afield._readers.columns.measurements import are_surely_measurements, may_be_measurements
 from afield._readers.columns.tags import are_many
 from afield._readers.records import Reading, Record
 from afield._readers.tables import cell_key
 
 _AS_CLASSES = "--set data.label_kind=classes"
 _IF_WRONG = f"If each value is a class as it stands, train with {_AS_CLASSES}."
-_ONE_CLASS = "afield learns one class an image."
+_AS_TAGS = "To learn them as tags, train with --task multilabel."
 _CAUSES = {"measurements": "measurements", "images": "the names of images"}
 _MENDS = {
-    "measurements": "Sort the numbers into a few named ranges, such as low and high,",
+    "measurements": "To predict the numbers, train with --task regression,",
     "images": "Give each image the name of its class,",
 }
 
@@ -39,12 +39,13 @@ def screen_sources(readings: Sequence[Reading], classes: Collection[str] = ()) -
             elif found.kind == "classes" and may_be_measurements(cells, reading.label_column):
                 reading.notes.append(
                     f"{reading.path}: each of its {len(cells):,} numbers is read as a class, and"
-                    " classes have no order. If they are measurements, sort them into ranges."
+                    " classes have no order. If they are measurements, pass --task regression."
                 )
         if reading.problem and reading.hint not in reading.problem:  # why a table lies unread
             reading.problem += f" {reading.hint}"
         if records and not classes and not reading.problem:
             reading.problem = _problem(reading, found, cells) or _listed_often(reading, records)
+            reading.task = reading.task or _task_for(reading, found, cells)
         _take_away(reading, found, is_test=False, advice=f" {_IF_WRONG}")
     known = {r.label for own in readings for r in own.records if r.label and r.split != "test"}
     for reading in readings:
@@ -68,7 +69,7 @@ def _problem(reading: Reading, found: Labels, cells: Counter[str]) -> str:
     if found.kind in _CAUSES:
         return (
             f"The labels in {reading.path} are {_CAUSES[found.kind]}, not classes: it has"
-            f" {len(cells):,} different ones, such as {_examples(cells)}. {_ONE_CLASS}"
+            f" {len(cells):,} different ones, such as {_examples(cells)}."
             f" {_MENDS[found.kind]} or choose another column with --label-column. {_IF_WRONG}"
         )
     if found.kind == "tags":
@@ -84,11 +85,26 @@ def _problem(reading: Reading, found: Labels, cells: Counter[str]) -> str:
     return ""
 
 
+def _task_for(reading: Reading, found: Labels, cells: Counter[str]) -> str:
+    """Spaces and commas may also stand in the name of a class."""
+    if reading.has_class_folders:
+        return ""
+    if found.kind == "measurements":
+        return "regression" * are_surely_measurements(cells, reading.label_column or "")
+    plain = sum(
+        cells[cell]
+        for cell, own in found.tags.items()
+        if len(own) > 1 and (cell[0] in "[({" or ";" in cell or "|" in cell)
+    )
+    rows = max(cells.total(), reading.labelled_rows)
+    return "multilabel" * bool(rows and are_many(plain + sum(reading.several.values()), rows))
+
+
 def _several(reading: Reading, mixed: Counter[str], rows: int) -> str:
     return (
         f"{reading.path} gives several labels to {mixed.total():,} of {rows:,} images, such as"
-        f" {_examples(mixed)}. {_ONE_CLASS} Give each image one label, or name with --classes those"
-        " to learn from the images that have only one."
+        f" {_examples(mixed)}. {_AS_TAGS} For a classifier, give each image one label, or name"
+        " with --classes those to learn from the images that have only one."
     )
 
 
@@ -105,8 +121,8 @@ def _listed_often(reading: Reading, records: list[Record]) -> str:
         return ""
     return (
         f"{reading.path} gives several labels to {len(often):,} of {len(given):,} images, in a row"
-        f" each, such as {often[0]}. {_ONE_CLASS} Keep one row for each image. To count an image"
-        f" under each of its labels, train with {_AS_CLASSES}."
+        f" each, such as {often[0]}. {_AS_TAGS} For a classifier, keep one row for each"
+        f" image, or count an image under each of its labels with {_AS_CLASSES}."
     )
 
 

@@ -11,7 +11,15 @@ from afield._readers.columns.images import image_column
 from afield._readers.columns.labels import labels_in
 from afield._readers.columns.picker import Picker
 from afield._readers.finder import Finder
-from afield._readers.records import EVAL_VALIDATES, Columns, Reading, Record, Split, split_in
+from afield._readers.records import (
+    EVAL_VALIDATES,
+    LISTED,
+    Columns,
+    Reading,
+    Record,
+    Split,
+    split_in,
+)
 from afield._readers.tables import Table
 
 _OTHER = "other"  # a split that is none of the three
@@ -39,22 +47,30 @@ def read_table(
             f"{table.place(paths.index(''))}: the path is empty. Fill it in or remove the row."
         )
     domains, splits = _domains(picker, domain), _splits(picker, split, reading.notes)
+    lists = [picker.use(n, "draws") for n in picker.named([known.plain(LISTED)])]
     reading.columns = [table.names[n] for n in picker.free]
     blank: list[str | None] = [None] * picker.rows
     group = picker.asked(chosen.group, "--group", needed=False)
     groups = blank if group is None else groups_in(picker.use(group, "groups"))
     try:
-        given = labels_in(picker, paths, chosen.label, classes, reading) or blank
+        if chosen.kind:
+            given = chosen.kind.cells(picker, chosen.label, classes, reading) or blank
+        else:
+            given = labels_in(picker, paths, chosen.label, classes, reading) or blank
     except UserError:
         if labels:
             raise
         given = blank
     if labels and not chosen.group:
         is_held_out = bool(classes) or (split or split_in(table.file.stem)) not in (None, "train")
-        reading.likely_groups, ids = likely_groups(picker, given, is_held_out)
+        strata = [label and "any" for label in given] if chosen.kind else given
+        reading.likely_groups, ids = likely_groups(picker, strata, is_held_out)
         groups = ids or blank
     rows = zip(paths, given, domains, splits, groups, strict=True)
     reading.records = [Record(*row) for row in rows]  # type: ignore[arg-type]
+    for cells in lists:
+        pairs = zip(reading.records, cells, strict=True)
+        reading.records = [record._replace(listed=cell or None) for record, cell in pairs]
     if labels:
         reading.records = [record for record in reading.records if record.split != _OTHER]
         if picker.named(known.ANNOTATOR):  # a row for each person who agrees

@@ -46,7 +46,7 @@ def tags_in(labels: Counter[str], classes: Collection[str] = ()) -> dict[str, li
     """
     named = set(map(cell_key, classes))
     cells = [c for c in labels if cell_key(c) not in named and len(c) <= _LONGEST]
-    found = {cell: items for cell in cells if (items := _listed(cell)) is not None}
+    found = {cell: items for cell in cells if (items := listed_items(cell)) is not None}
     signed = {c: own for c in cells if c not in found and (own := _split(c, _PLAIN_SIGNS)) != [c]}
     if len(signed) < len(cells) or not _are_lineages(signed.values()):
         found |= signed
@@ -148,7 +148,7 @@ def _is_phrase(words: list[str], labels: Collection[str]) -> bool:
     return cell_key(" ".join(words)) in labels and not any(key in labels for key in keys)
 
 
-def _listed(cell: str) -> list[str] | None:
+def listed_items(cell: str) -> list[str] | None:
     if (items := quoted_items(cell)) is not None:
         return [item for item in items if item]
     if not (found := _BRACKETED.fullmatch(cell)):

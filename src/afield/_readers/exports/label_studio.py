@@ -14,7 +14,7 @@ from afield._readers.records import is_image_name, words_of
 from afield._readers.tables import SEVERAL, Table, cell_text
 
 _TOOL = "a Label Studio export"
-_ADDED = {"id", "annotator", "annotationid", "createdat", "updatedat", "leadtime"}
+_ADDED = {"afielddrawn", "id", "annotator", "annotationid", "createdat", "updatedat", "leadtime"}
 _ADDED_BY_ENTERPRISE = {"agreement", "history"}
 _DEEPEST = 32  # levels of a taxonomy
 _EARLIER = {  # words in the name of a column that was imported

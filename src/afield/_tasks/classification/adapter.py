@@ -8,11 +8,8 @@ import numpy as np
 
 from afield._arrays import Array
 from afield._evaluation.calibration import with_confidence_cap
-from afield._evaluation.density import fit_density
-from afield._evaluation.drift import LEVEL, drift
 from afield._evaluation.estimate import Estimate, despite_labels, estimate_accuracy
-from afield._evaluation.plain import fit_plain
-from afield._heads.base import FEWEST_TARGET_ROWS, MOST_TARGET_ROWS
+from afield._heads.base import FEWEST_TARGET_ROWS
 from afield._heads.gaussians import moved_back, pooled
 from afield._heads.priors import drawn_towards, of_every_class
 from afield._labels.active_learner import ActiveLearner
@@ -23,13 +20,11 @@ from afield._report.wording import counting
 from afield._store.card import SiteCard
 from afield._store.dataset import Item
 from afield._store.model import FittedModel, SiteHead
-from afield._store.state import Density, SiteState, checksum_of_labels, short_checksum
+from afield._store.state import SiteState, checksum_of_labels, short_checksum
 from afield._tasks.classification.head_changes import before_labels, widened
 from afield._tasks.classification.update import Update
-from afield._tasks.sites import SAMPLE_ROWS, Deployment
-
-_MOST_DENSITIES = 4  # of one site
-_MOST_GONE = 0.1  # of its labelled images, without which it can still learn the rest anew
+from afield._tasks.site_images import SiteImages, can_learn_anew, expecting
+from afield._tasks.sites import Deployment
 
 
 class Start(NamedTuple):
@@ -52,10 +47,6 @@ class Learnt(NamedTuple):
     notes: list[str]
 
 
-def density_of(model: FittedModel, rows: Array, held: Array | None = None) -> Density | None:
-    return fit_density(rows, _proportions(model, rows), held)
-
-
 def as_trained(model: FittedModel, rows: Array, priors: Array | None, notes: list[str]) -> Start:
     """Of a head that does not adapt itself."""
     if priors is None or len(rows) < FEWEST_TARGET_ROWS:
@@ -73,37 +64,19 @@ def at_target(model: FittedModel, rows: Array) -> tuple[FittedModel, Estimate]:
     ), estimate
 
 
-class ClassifierAdapter:
+class ClassifierAdapter(SiteImages):
     def __init__(self, deployment: Deployment, site: str, start: StartAt) -> None:
-        model, store = deployment.model, deployment.store
-        self._features, self.site = deployment.features, site
-        self._arrivals = [own for own in deployment.arrivals if own.site == site]
-        self.images = self._readable(store.population(site))  # in a random order
-        self._sampled = (self.images or self._readable(_items(store, site)))[:SAMPLE_ROWS]
-        self._sample = self._rows_of(model, self._sampled)
-        to_fit = self._readable(store.dataset.to_fit(site)[:MOST_TARGET_ROWS]) or self._sampled
-        rows = self._rows_of(model, to_fit)
+        super().__init__(deployment, site)
+        model, store, rows, state = deployment.model, deployment.store, self._to_fit, self._state
         self._items: list[Item] = []
-        self.has_shifted = any(own.has_shifted for own in self._arrivals)
-        self.notes = self._on_the_arrivals(model)
         self.priors: dict[str, float] | None = None
         self.on_the_start = [f"The head for {site} starts as it was saved."]
 
-        densities, known = (
-            self._densities(model, rows[:SAMPLE_ROWS]),
-            model.sites.get(site, SiteState()),
-        )
-        plain = known.plain
-        if not plain or (self._arrivals and len(rows) >= _images_of(known)):
-            plain = fit_plain(model.neck.rows(self._features.plain(len(rows))), rows)
-        state = known._replace(densities=densities, plain=plain)
         saved = model.at(site).card.priors if site in model.sites else {}
         given = store.priors.get(site, saved)
         at_hand = {*map(short_checksum, store.teaching(site))}
-        can_start_anew = len(rows) > 0 and not known.labelled_earlier and known.labelled <= at_hand
-        self.is_new_head = self._needs_a_head(model, len(rows)) or (
-            given != saved and can_start_anew
-        )
+        can_start_anew = len(rows) > 0 and not state.labelled_earlier and state.labelled <= at_hand
+        self.is_new_head = self._needs_a_head(model) or (given != saved and can_start_anew)
         if given != saved and not self.is_new_head:
             self.notes.append(f"The head for {site} rests on labels, so the priors do not move it.")
         if self.is_new_head:
@@ -147,8 +120,7 @@ class ClassifierAdapter:
 
     def learn(self, store: LabelStore) -> Learnt:
         """The new head replaces the old unless it is worse, on labels that neither has learnt."""
-        given = store.teaching(self.site)
-        labels = {i.digest: str(i.label) for i in self._readable(_items(store, self.site))}
+        labels, notes = self._labels_in(store)
         new_classes = sorted(set(labels.values()) - set(self.model.card.labels))
         old = self._ready_to_learn(widened(self.model, new_classes), store, set(labels))
         assert old.site
@@ -159,8 +131,6 @@ class ClassifierAdapter:
         )
         earlier = old.learnt_among(labels) - learnt.keys()
         is_unchanged = checksum_of_labels(learnt) == old.site.labels_checksum and not new_classes
-
-        notes = [_on_the_gone(len(given) - len(labels))] * (len(given) > len(labels))
 
         def as_it_was() -> Array:
             return update.only(learnt).out_of_fold if learnt else old.logits(update.rows)
@@ -183,51 +153,13 @@ class ClassifierAdapter:
 
     def with_proportions(self, model: FittedModel) -> FittedModel:
         """Those that `watch` will expect of a batch from this site."""
-        if not model.site or not model.site.densities or not len(self._sample):
-            return model
-        newest, *others = model.site.densities
-        densities = [newest._replace(answers=_proportions(model, self._sample)), *others]
-        return model._replace(site=model.site._replace(densities=densities))
-
-    def _needs_a_head(self, model: FittedModel, images: int) -> bool:
-        """A site with no labels is fitted again if it has gained images, and most are at hand."""
-        if (known := model.sites.get(self.site)) is None:
-            return True
-        return bool(self._arrivals) and not known.learnt and images >= _images_of(known)
-
-    def _densities(self, model: FittedModel, sample: Array) -> list[Density]:
-        known = model.sites.get(self.site, SiteState())
-        densities = list(known.densities)
-        if len(densities) < 2 and not self.has_shifted and len(sample) >= _images_of(known):
-            is_wanted = self._arrivals or not densities
-            own = fit_density(sample, np.empty(0)) if is_wanted else None
-            return [own] if own else densities
-        for arrival in (own for own in self._arrivals if own.has_shifted or not densities):
-            rows = self._rows_of(model, arrival.items[:SAMPLE_ROWS])
-            densities[:0] = filter(None, [fit_density(rows, np.empty(0))])
-        return densities[: _MOST_DENSITIES - 1] + densities[_MOST_DENSITIES - 1 :][-1:]
-
-    def _on_the_arrivals(self, model: FittedModel) -> list[str]:
-        notes = []
-        for index, (batch, site, items, has_shifted) in enumerate(self._arrivals):
-            if site in model.sites or index:
-                how = "have shifted a little from" if has_shifted else "are like"
-                notes.append(f"The images of {batch} {how} those of {site}, and join that site.")
-            elif model.sites:
-                rows = self._rows_of(model, items[:SAMPLE_ROWS])
-                distance = min(drift(own, rows, LEVEL).distance for own in model.densities)
-                notes.append(f"{site} is a new site, at a distance of {distance:.2f}.")
-        return notes
+        return expecting(model, proportions(model, self._sample)) if len(self._sample) else model
 
     def _ready_to_learn(
         self, model: FittedModel, store: LabelStore, labels: set[str]
     ) -> FittedModel:
-        """Labels that are not at hand cannot be learnt anew, so the head keeps them for good."""
         site, state = model.site or SiteState(), model.state
-        gone = site.labelled - {*map(short_checksum, labels | store.withdrawn)}
-        are_on_record = gone <= {*map(short_checksum, store.labels)}
-        can_restart = are_on_record and len(gone) <= _MOST_GONE * len(site.labelled)
-        if not site.labelled or (site.before_labels and can_restart):
+        if can_learn_anew(site, store, labels):
             return model
         every = [own for own in (state.statistics, site.statistics) if own]
         return model._replace(
@@ -236,10 +168,7 @@ class ClassifierAdapter:
         ).updated(unknown_before_labels=None)
 
     def _update(self, start: FittedModel, store: LabelStore, labels: dict[str, str]) -> Update:
-        sampled = {item.digest for item in self._sampled}
-        asked = (store.images[digest] for digest in store.skipped(self.site))
-        beyond = {i.digest: i._replace(label=None) for i in (*_items(store, self.site), *asked)}
-        more = self._readable([beyond[digest] for digest in sorted(beyond.keys() - sampled)])
+        more = self._beyond_the_sample(store)
         if (items := self._sampled + more) != self._items:
             self._rows = np.vstack([self._sample, self._rows_of(start, more)])
             self._items, self._learner = items, ActiveLearner(self._rows)
@@ -259,14 +188,6 @@ class ClassifierAdapter:
         was_a_threshold = start.card.unknown if start.card.unknown.kind == "threshold" else None
         return model._replace(site=site).updated(unknown_before_labels=was_a_threshold)
 
-    def _rows_of(self, model: FittedModel, items: list[Item]) -> Array:
-        return model.neck.rows(self._features.of(items))
-
-    def _readable(self, items: list[Item]) -> list[Item]:
-        """An image that has gone still is, if its features are in the cache."""
-        gone = self._features.preload({item.digest: item.path for item in items})
-        return [item for item in items if item.digest not in gone]
-
 
 def is_worse(ours: Array, theirs: Array) -> bool:
     """By more than the deviation that chance gives the count. Both say which images are right."""
@@ -274,23 +195,9 @@ def is_worse(ours: Array, theirs: Array) -> bool:
     return bool(lost - won > (lost + won) ** 0.5)
 
 
-def _items(store: LabelStore, site: str) -> list[Item]:
-    labels = sorted(store.teaching(site).items())
-    return [Item(own.path, digest, own.label, site, own.group) for digest, own in labels]
-
-
-def _images_of(site: SiteState) -> int:
-    """How many its densities were fitted to, at the least."""
-    return sum(2 * int(own.moments[0]) for own in site.densities)
-
-
-def _proportions(model: FittedModel, rows: Array) -> Array:
+def proportions(model: FittedModel, rows: Array) -> Array:
     counts = np.bincount(model.card.decide(model.logits(rows))[0], minlength=len(model.card.labels))
     return counts / max(len(rows), 1)
-
-
-def _on_the_gone(count: int) -> str:
-    return f"The images of {counting(count, 'label')} cannot be read, so those are not learnt now."
 
 
 def _on_keeping(ours: Array, theirs: Array) -> str:

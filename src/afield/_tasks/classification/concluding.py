@@ -13,6 +13,7 @@ from afield._evaluation.trade_off import trade_off
 from afield._labels.draws import by_strata, strata_of
 from afield._labels.samples import sample_at
 from afield._labels.store import LabelStore
+from afield._labels.worth import FEWEST_LABELS, worth_of
 from afield._report.wording import counting
 from afield._store.card import Measurement, ReviewRule
 from afield._store.dataset import Item
@@ -20,7 +21,7 @@ from afield._store.metrics import Wish
 from afield._store.model import FittedModel
 from afield._store.state import short_checksum
 from afield._tasks.classification.adapter import ClassifierAdapter, Learnt
-from afield._tasks.classification.measuring import FEWEST_LABELS, Measured, measure, worth_of
+from afield._tasks.classification.measuring import Measured, measure
 
 _RARE, _COMMON, _LABELS_TO_TELL = 0.1, 0.2, 20
 

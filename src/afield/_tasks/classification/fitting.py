@@ -1,13 +1,13 @@
 """From a classifier's final weights to its calibration and what it keeps of its sources."""
 
 import copy
+from functools import partial
 
 import numpy as np
 
 from afield._arrays import Array
 from afield._console import log
 from afield._evaluation.calibration import fit_temperature, fit_threshold
-from afield._evaluation.plain import fit_plain
 from afield._evaluation.routing import with_router
 from afield._evaluation.thresholds import fit_review
 from afield._heads.gaussians import class_statistics
@@ -15,15 +15,14 @@ from afield._heads.priors import checked
 from afield._labels.store import LabelStore
 from afield._settings import OpenSetConfig
 from afield._store.card import SOURCES, Tally, UnknownRule
-from afield._store.dataset import Item, label_indices, sample_by_class, sample_of
+from afield._store.dataset import label_indices, sample_by_class
 from afield._store.model import FittedModel
 from afield._store.state import AdaptationState
 from afield._tasks.base import Fitted
-from afield._tasks.classification.adapter import Start, as_trained, density_of
+from afield._tasks.classification.adapter import Start, as_trained, proportions
 from afield._tasks.classification.outcome import ClassifierOutcome, at_each_site
 from afield._tasks.sites import SAMPLE_ROWS, Deployment, at_their_sites
-
-_MOST_SOURCE_DENSITIES = 8
+from afield._tasks.sources import state_of_sources
 
 
 def conclude(fitted: Fitted) -> ClassifierOutcome:
@@ -89,24 +88,9 @@ def _state(fitted: Fitted, model: FittedModel) -> AdaptationState:
     _, features, dataset, head = fitted[:4]
     most = len(dataset.train) if features.are_preloaded else SAMPLE_ROWS
     seen = [dataset.train[row] for row in sample_by_class(dataset.train, most)]
-    # A network that trained lies closer to its training images than to new ones like them.
-    held = [] if features.are_preloaded else sample_of(dataset.validation, SAMPLE_ROWS)
-    rows, held_rows = (model.neck.rows(features.of(own)) for own in (seen, held))
+    rows = model.neck.rows(features.of(seen))
     learnt_from = (head and head.learnt_from_) or (rows, label_indices(seen, dataset.classes))
-    apart = dataset.domains if 1 < len(dataset.domains) <= _MOST_SOURCE_DENSITIES else []
-    densities = [
-        density_of(model, rows[_of(seen, domain)], held_rows[_of(held, domain)])
-        for domain in (None, *apart)
-    ]
-    return AdaptationState(
+    return state_of_sources(fitted, seen, rows, partial(proportions, model))._replace(
         statistics=class_statistics(*learnt_from, len(dataset.classes)) if seen else None,
         hyperparameters=head.hyperparameters_ if head else {},
-        sources=[density for density in densities if density],
-        plain=fit_plain(model.neck.rows(features.plain(len(rows))), np.vstack([rows, held_rows]))
-        if seen
-        else None,
     )
-
-
-def _of(items: list[Item], domain: str | None) -> list[int]:
-    return [row for row, item in enumerate(items) if domain in (None, item.domain)][:SAMPLE_ROWS]

@@ -9,14 +9,11 @@ from afield._encoders.features import Features
 from afield._evaluation.scores import Scores, scores_of
 from afield._labels.samples import Sample, sample_at
 from afield._labels.store import LabelStore
+from afield._labels.worth import FEWEST_LABELS, worth_of
 from afield._store.dataset import Item
 from afield._store.model import FittedModel
 from afield._tasks.classification.decisions import decide
 
-FEWEST_LABELS = 10
-# As how much of an image one counts. A cross-validated prediction rests on the other labels, and
-# whoever labels a draw may stop just when the figure looks good.
-CROSS_VALIDATED, _MAY_STOP = 0.4, 0.5
 _FEWEST_OF_THE_WORST = 3
 
 Predictions = Mapping[str, tuple[int, float]]  # by digest: an index into the labels, and confidence
@@ -83,8 +80,3 @@ def measure(
     is_whole = sample.kind == "all" and 2 * folded < len(sample.items)
     how = "all" if is_whole else "cross-validation" if folded else "sample"
     return Measured(scores, how) if scores["images"] else None
-
-
-def worth_of(sample: Sample, learnt: set[str]) -> float:
-    folded = sum(item.digest in learnt for item in sample.items) / max(sample.labelled, 1)
-    return min(1 - (1 - CROSS_VALIDATED) * folded, _MAY_STOP if sample.kind == "draw" else 1)

@@ -1,30 +1,29 @@
 """A model that names classes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 from afield._arrays import Array
-from afield._errors import UserError
 from afield._evaluation.review import REVIEWS
-from afield._predict.model import Model, Scoring
+from afield._predict.model import refuse_matching
 from afield._predict.prediction import Prediction
 from afield._predict.predictor import Outputs
 from afield._store.model import FittedModel
 from afield._tasks.classification.decisions import Decisions, decide
+from afield._tasks.model import LabellingModel
 
 
-class Classifier(Model):
+class Classifier(LabellingModel):
     _names = Decisions._fields
+    _fields = ("label", "confidence", "review", "probabilities")
 
-    @staticmethod
-    def _outputs(model: FittedModel, features: Array) -> Outputs:
+    @classmethod
+    def _outputs(cls, model: FittedModel, features: Array) -> Outputs:
         return decide(model, model.neck.rows(features))._asdict()
 
     def _decoder(
         self, gallery: str | None = None, root: str | None = None, rerank: int = 0
     ) -> Callable[[Outputs], Iterable[Prediction]]:
-        _refuse_matching("--gallery", gallery)
-        _refuse_matching("--rerank", rerank)
+        refuse_matching(gallery, rerank)
         labels, scored = self._predictor.labels, self._predictor.scored_labels
 
         def predictions(outputs: Outputs) -> Iterator[Prediction]:
@@ -42,14 +41,3 @@ class Classifier(Model):
     def _more_cells(self, prediction: Prediction) -> list[str]:
         probabilities = (f"{own:.6f}" for own in prediction.probabilities.values())
         return [prediction.review or "", *probabilities]
-
-    def _evaluate(self, path: str, asked: Scoring) -> dict[str, Any]:
-        from afield._tasks.classification.evaluating import evaluate
-
-        _refuse_matching("--rerank", asked.rerank)
-        return evaluate(self._run("score the model"), path, asked)
-
-
-def _refuse_matching(option: str, value: object) -> None:
-    if value:
-        raise UserError(f"{option} is for models trained with --task reid. Leave it out.")

@@ -1,7 +1,5 @@
 """Scoring a finished classifier, and writing the lists and arrays that follow from it."""
 
-import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,14 +13,13 @@ from afield._evaluation.review import UNFAMILIAR, ReviewConfig
 from afield._evaluation.routing import with_router
 from afield._evaluation.scores import scores_of
 from afield._evaluation.verdict import site_verdict, with_verdict
-from afield._files import write_atomically
 from afield._labels.samples import groups_in
 from afield._store import run_folder
 from afield._store.dataset import Dataset, Item, label_indices, sample_rows
-from afield._store.label_files import write_labels
 from afield._store.metrics import Wish
 from afield._store.model import FittedModel
 from afield._store.outputs import ROLES, Outputs, write_outputs
+from afield._store.run_folder import ROWS_TO_LABEL
 from afield._tasks.classification.adapter import ClassifierAdapter, StartAt
 from afield._tasks.classification.cases import with_labels
 from afield._tasks.classification.concluding import SiteOutcome, conclude_site
@@ -30,9 +27,8 @@ from afield._tasks.classification.decisions import decide
 from afield._tasks.classification.explain import explain
 from afield._tasks.classification.measuring import Measured, measure, predicting
 from afield._tasks.classification.report.guarantee import sentences
+from afield._tasks.lists import write_lists
 from afield._tasks.sites import SAMPLE_ROWS, Deployment
-
-ROWS_TO_LABEL, _MOST_SKIPPED = 100, 20
 
 
 def at_each_site(
@@ -153,27 +149,13 @@ class ClassifierOutcome:
         return Outputs(predicted, confidence, np.array(rows, np.int64), sample)
 
     def _write_lists(self, folder: Path) -> None:
-        """Several sites take turns in each list."""
-        store, to_label, to_teach, skipped = self.deployment.store.for_a_new_run(), [], [], []
-        if not self.sites:
-            return
-        for site in self.dataset.sites:
-            own = self.sites[site]
-            here = {item.digest for item in store.population(site)} - store.learnt
-            to_label.append(store.plan(site, own.strata(), ROWS_TO_LABEL))
-            to_teach.append([i.digest for i in own.to_teach(ROWS_TO_LABEL) if i.digest in here])
-            skipped += store.skipped(site)
-        write_atomically(folder / run_folder.IMAGES, self.dataset.to_json())
-        store.to_teach = _in_turn(to_teach)[:ROWS_TO_LABEL]
-        store.save(folder)
-        skipped = skipped[:_MOST_SKIPPED]
-        lists = {
-            run_folder.TO_LABEL: _in_turn(to_label)[: ROWS_TO_LABEL - len(skipped)] + skipped,
-            run_folder.TO_TEACH: store.to_teach,
+        wanted = {
+            site: (own.strata(), [item.digest for item in own.to_teach(ROWS_TO_LABEL)])
+            for site, own in self.sites.items()
+            if site in self.dataset.sites
         }
-        for name, digests in lists.items():
-            if digests and not (folder / name).exists():  # someone may have begun to fill it in
-                write_labels(folder / name, ((store.images[own].path, "") for own in digests))
+        if wanted:
+            write_lists(folder, self.deployment.store, self.dataset, wanted)
 
     def _proportions(self, predicted: Array) -> dict[str, Any]:
         """Of each label among the target's predictions, and among the sources' labels."""
@@ -187,7 +169,3 @@ class ClassifierOutcome:
             for name, count in zip(classes, counts.tolist(), strict=True):
                 shares[name]["sources"] = count / total
         return shares
-
-
-def _in_turn(lists: Iterable[list[str]]) -> list[str]:
-    return [own for turn in itertools.zip_longest(*lists) for own in turn if own]

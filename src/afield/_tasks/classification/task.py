@@ -8,12 +8,14 @@ from afield._dataset.roles import DataConfig, Roles, read_roles
 from afield._dataset.splits import class_names
 from afield._errors import UserError
 from afield._evaluation.review import ReviewConfig
-from afield._evaluation.scores import check_reserved_name
+from afield._evaluation.scores import Named, check_reserved_name, scores_of
 from afield._needs import Needs
+from afield._predict.model import Scoring
+from afield._predict.predictor import Outputs, RunPredictor
 from afield._store.card import Card
-from afield._store.dataset import Dataset
+from afield._store.dataset import Dataset, Item
 from afield._store.model import FittedModel
-from afield._tasks.base import Batch, Fitted, Outcome, ReportValues, Task
+from afield._tasks.base import Batch, Fitted, Outcome, Pupil, ReportValues, Scorer, Task
 from afield._tasks.classification.model import Classifier
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ _MARKET_TRAIN = "bounding_box_train"
 
 
 class Classification(Task):
+    name = "classify"
     model = Classifier
     labels_are = "classes"
     can_adapt = True
@@ -61,9 +64,28 @@ class Classification(Task):
         site: str | None,
         metrics: Mapping[str, Any],
     ) -> dict[str, Any]:
-        from afield._tasks.classification.monitoring import judge_batches
+        from afield._tasks.classification.monitoring import watch
 
-        return judge_batches(model, batches, site, metrics)
+        return watch(model, batches, site, metrics)
+
+    def pupil(self, deployment: "Deployment", site: str) -> Pupil:
+        from afield._tasks.classification.lessons import ClassifierPupil
+
+        return ClassifierPupil(deployment, site)
+
+    def evaluate(self, predictor: RunPredictor, path: str, asked: Scoring) -> dict[str, Any]:
+        from afield._tasks.classification.evaluating import evaluate
+
+        return evaluate(predictor, path, asked)
+
+    def scores(self, labels: list[str], items: list[Item], outputs: Outputs) -> dict[str, Any]:
+        found = outputs["label"], outputs["confidence"]
+        return scores_of(Named.of(labels), items, *found)
+
+    def scorer(self, labels: list[str], items: list[Item], outputs: Outputs) -> Scorer:
+        from afield._tasks.classification.scorer import scorer
+
+        return scorer(labels, items, outputs)
 
     def usual_metrics(self, open_set: bool) -> list[str]:
         return ["hos", "os_star", "unk"] if open_set else ["accuracy"]

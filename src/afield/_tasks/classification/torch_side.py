@@ -1,7 +1,5 @@
 """Classification in the training loop and in an ONNX file."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -9,8 +7,11 @@ from torch.nn import functional
 from afield._evaluation.review import UNFAMILIAR
 from afield._settings import TrainConfig
 from afield._store.model import FittedModel
-from afield._store.state import Domain
 from afield._torch_engine.network import Network
+from afield._torch_engine.routing import as_tensors, by_site, marked
+from afield.nn import consistency_loss
+
+consistency = consistency_loss
 
 
 def loss(logits: Tensor, targets: Tensor, reduction: str, *, config: TrainConfig) -> Tensor:
@@ -29,27 +30,18 @@ def outputs(
     rows, heads = network.rows(features), model.in_use
     found = (each := [_by_one_head(own, rows, model.outputs) for own in heads])[0]
     if model.router and site is not None:
-        router = _as_tensors(model.router)
-        gaps = router.gaps(rows)
-        routed = router.owners[(gaps - router.thresholds).amin(2).argmax(1)]
-        chosen = torch.where(site < 0, routed, site)
-        for index, own in enumerate(each[1:], 1):
-            masks = (chosen == index, chosen == index, chosen[:, None] == index, chosen == index)
-            found = [*map(_where, masks, own, found)]
-        leads = (gaps - router.guards).amin(2)
+        found, router = by_site(each, model.router, rows, site), as_tensors(model.router)
+        leads = (router.gaps(rows) - router.guards).amin(2)
         for index in (n for n, own in enumerate(heads) if own.card.review.guarantee):
             may_belong = torch.where(router.owners == index, leads, -1).amax(1) > 0
             objects = each[index][3] | (each[index][0] != found[0])
             found[3] = found[3] | (objects & may_belong & (site < 0))
-    review = found[3].long()
-    if beyond := [_is_beyond(own, rows).float() for own in model.domains.values()]:
-        review = torch.where(torch.stack(beyond).amin(0) > 0, UNFAMILIAR, review)
-    return *found[:3], review
+    return *found[:3], marked(model, rows, found[3], UNFAMILIAR)
 
 
 def _by_one_head(model: FittedModel, rows: Tensor, columns: int) -> list[Tensor]:
     card, parts = model.card, model.card.architecture.unknown_parts
-    logits = _as_tensors(model.head).logits(rows)
+    logits = as_tensors(model.head).logits(rows)
     if parts > 1:
         logits = torch.cat([logits[:, :-parts], logits[:, -parts:].amax(1, keepdim=True)], 1)
     probabilities = (logits / card.temperature).softmax(1)
@@ -64,23 +56,3 @@ def _by_one_head(model: FittedModel, rows: Tensor, columns: int) -> list[Tensor]
         unsure = unsure | ((label != index) & (probabilities[:, index] >= floor))
     padded = functional.pad(probabilities, (0, columns - card.architecture.outputs))
     return [label, confidence, padded, unsure]
-
-
-def _is_beyond(domain: Domain, rows: Tensor) -> Tensor:
-    densities = map(_as_tensors, domain.densities)
-    excess = [torch.linalg.vector_norm(own.whitened(rows), dim=1) - own.limit for own in densities]
-    is_beyond = torch.stack(excess).amin(0) > 0
-    return is_beyond | _as_tensors(domain.plain).holds(rows) if domain.plain else is_beyond
-
-
-def _where(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
-    """onnxruntime has none for truth values."""
-    if chosen.dtype == torch.bool:
-        return (mask & chosen) | (~mask & other)
-    return torch.where(mask, chosen, other)
-
-
-def _as_tensors(arrays: Any) -> Any:
-    """The same named tuple, whose arithmetic is the same on tensors."""
-    tensors = map(torch.tensor, arrays)
-    return type(arrays)(*(own.float() if own.is_floating_point() else own for own in tensors))

@@ -26,8 +26,8 @@ _MATCHES = 5
 class Matcher(Model):
     _names = ("embedding",)
 
-    @staticmethod
-    def _outputs(model: FittedModel, features: Array) -> Outputs:
+    @classmethod
+    def _outputs(cls, model: FittedModel, features: Array) -> Outputs:
         return {"embedding": model.neck.embedding(features)}
 
     def _decoder(

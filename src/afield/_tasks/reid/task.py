@@ -22,11 +22,13 @@ _BACKBONE = "microsoft/resnet-18"
 
 
 class Reid(Task):
+    name = "reid"
     model = Matcher
     labels_are = "identities"
     keeps_head = False
     predict_options = " --gallery KNOWN"
     metrics = {"map": "mAP", "rank1": "Rank 1"}
+    headline = "map"
     template = "reid/report.html"
 
     def defaults(self, model: ModelConfig, stated: set[str]) -> dict[str, dict[str, Any]]:

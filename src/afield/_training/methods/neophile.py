@@ -72,7 +72,7 @@ class Neophile(Method):
             return {"task": step.task_loss(plain)}
         styled = (step.main.extra or step._own_pass(self)).source.logits
         share = self.config.styled_weight
-        consistency = nn.consistency_loss(plain, styled, self.config.temperature)
+        consistency = step._runner.consistency(plain, styled, self.config.temperature)
         return {
             "task": (1 - share) * step.task_loss(plain),
             "styled": share * step.task_loss(styled),

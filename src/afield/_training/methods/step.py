@@ -72,6 +72,7 @@ class Runner(Protocol):
     """The network as the loop lends it to a step."""
 
     separate_passes: bool
+    consistency: Callable[[Tensor, Tensor, float], Tensor]
 
     @property
     def head(self) -> nn.Module: ...
@@ -237,7 +238,7 @@ class Step:
     def task_loss(
         self, logits: Tensor, labels: Tensor | None = None, reduction: str = "mean"
     ) -> Tensor:
-        """Compute the cross-entropy of some predictions, with the run's label smoothing.
+        """Compute the task's loss. A classifier's is cross-entropy, with any label smoothing.
 
         Args:
             logits: The predictions, shaped (N, K).

@@ -126,6 +126,7 @@ class ClassList {
     row.querySelector(".count").textContent = count || "";
     row.classList.toggle("found", name === this.found);
     row.classList.toggle("suggested", name === this.#marked.suggested);
+    row.ariaPressed = this.#marked.ticked?.has(name) ?? null;
     row.classList.toggle("present", name === this.#marked.present);
     if (row.dataset.examples !== examples.join()) {
       row.dataset.examples = examples.join();

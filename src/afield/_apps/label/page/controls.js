@@ -12,7 +12,7 @@ function searchKey({ key }) {
   if (key === "Escape") return () => classes.clear();
   if (key === "ArrowDown" || key === "ArrowUp") return repeating(() => classes.move(ARROWS[key][1]));
   // Only an image can start a new class.
-  const found = classes.found ?? (MODES[mode].offer && $("search").value.trim());
+  const found = classes.found ?? (MODES[mode].offer && !widget() && $("search").value.trim());
   if (key === "Enter" && found) return () => MODES[mode].choose(found);
 }
 
@@ -25,6 +25,7 @@ function imageKey({ key, shiftKey }, isOnButton) {
   if (key === " " && !isOnButton) return () => viewer.toggle();
   if (key === "Escape" && viewer.isZoomed) return () => viewer.fit();
   if (key === "+") return nameNewClass;
+  if (key === "Enter" && widget() && !isOnButton) return () => widget().enter();
   if (mode === "change") return key === "Escape" ? () => $("back").click() : undefined;
   if (key === "ArrowLeft") return () => step("undo");
   if (key === "ArrowRight") return () => answer(null);
@@ -53,6 +54,7 @@ function pageKey(event) {
   if (key === "?") return () => $("keys").showModal();
   if (key === "/") return () => $("search").focus();
   if (classes.named(key)) return () => MODES[mode].choose(classes.named(key));
+  if (view.widget === "number") return void (/^\d$/.test(key) && $("value").focus());
   if (!classes.hasKeys && /^\S$/u.test(key)) $("search").focus(); // which then takes the letter
 }
 
@@ -62,6 +64,7 @@ document.addEventListener("keydown", (event) => {
     return;
   }
   if (event.isComposing || !view) return;
+  if (event.target === $("value") && amount.takes(event)) return;
   const work = event.target === $("search") ? searchKey(event) : pageKey(event);
   if (!work) return;
   event.preventDefault();
@@ -98,6 +101,7 @@ for (const [id, onclick] of Object.entries({
   undo: () => step("undo"),
   redo: () => step("redo"),
   "new-class": nameNewClass,
+  "save-value": () => amount.enter(),
   confirm: () => grid.enter(),
   "tick-all": () => grid.tickAll(),
   "only-all": () => list.open({}),

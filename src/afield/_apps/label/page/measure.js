@@ -34,20 +34,21 @@ function guaranteeRow({ wish, met, labels, more, review }) {
 
 function showAccuracy(measured, skipped, hasGuarantee) {
   const latest = measured.at(-1);
-  $("chart").hidden = measured.length < 2;
+  $("chart").hidden = measured.length < 2 || Boolean(widget());
   if (!latest) {
     $("accuracy").textContent = "";
-    $("interval").textContent = "The accuracy is not measured yet.";
+    $("interval").textContent = `The ${widget() ? "model" : "accuracy"} is not measured yet.`;
     $("advice").textContent = "The images that are drawn at random measure it.";
     return;
   }
-  $("accuracy").textContent = `${percent(latest.accuracy)} right`;
-  $("interval").textContent = between(latest);
+  $("accuracy").textContent = latest.headline ?? `${percent(latest.accuracy)} right`;
+  $("interval").textContent = latest.between ?? between(latest);
   const widened = skipped ? " Skipped ones widen it." : "";
-  const advice = hasGuarantee ? "" : " Finish when its low end is good enough.";
+  const advice = hasGuarantee ? "" : ` Finish when its ${widget() ? "worse" : "low"} end is good enough.`;
   $("advice").textContent =
     `A 95% interval, from ${counting(latest.images, "random image")}.${widened}${advice}`;
 
+  if (widget()) return;
   const first = measured[0].images;
   const points = (key) =>
     measured.map((own) => {

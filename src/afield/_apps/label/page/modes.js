@@ -3,16 +3,18 @@
 
 const action = (id, onclick, ...content) => element("button", { id, onclick }, ...content);
 const setHint = (...content) => $("hint").replaceChildren(...content);
+const pick = (label) => (widget() ? widget().choose?.(label) : answer(label));
 
 // The next image that waits for an answer.
 const one = {
   get offer() {
     return view?.offer;
   },
-  choose: (label) => answer(label),
+  choose: (label) => pick(label),
 
   // A suspect label changes only when its new class is chosen.
   enter() {
+    if (widget()) return widget().enter();
     const label = this.offer?.label ?? this.offer?.suggestion;
     if (label) answer(label);
   },
@@ -25,6 +27,7 @@ const one = {
     setHint(...this.hint(offer ?? {}));
     classes.show(view.classes, { suggested: offer?.suggestion, present: offer?.label });
     document.activeElement.blur(); // or Enter would press the last button again
+    widget()?.draw(offer);
   },
 
   hint({ label, suggestion, kind }) {
@@ -46,7 +49,7 @@ const one = {
 const change = {
   offer: null,
   from: "list",
-  choose: (label) => answer(label),
+  choose: (label) => pick(label),
 
   open(offer) {
     act(() => {
@@ -64,6 +67,7 @@ const change = {
     $("unlabel").hidden = !saved;
     classes.show(view.classes, { suggested: suggestion, present: saved ?? label });
     document.activeElement.blur();
+    widget()?.draw(this.offer);
   },
 };
 
@@ -228,7 +232,7 @@ const list = {
     $("only-class").firstElementChild.textContent = chosen?.name ?? "";
     $("edit-class").textContent = chosen?.added ? "Rename, merge or remove…" : "Move its labels…";
     $("edit-class").disabled = !chosen?.count;
-    setHint("Open an image to change its label. Choose a class to see or edit it alone.");
+    setHint("Open an image to change its label.", widget() ? "" : " Choose a class to see or edit it alone.");
     classes.show(view.classes, { suggested: chosen?.name });
     tiles.focus(this.place);
   },

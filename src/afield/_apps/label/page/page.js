@@ -44,7 +44,7 @@ function answer(label) {
 }
 
 function nameNewClass() {
-  if (!MODES[mode].offer) return;
+  if (!MODES[mode].offer || widget()) return;
   act(async () => {
     $("new-name").value = $("search").value;
     if (await choice($("naming"))) await send({ label: $("new-name").value }, true);
@@ -135,7 +135,7 @@ async function enterMode(name) {
 
 function openMode(name) {
   if (name === "list") list.open({});
-  else if (name !== "grid" || queue === "target") act(() => enterMode(name));
+  else if (name !== "grid" || (queue === "target" && !widget())) act(() => enterMode(name));
 }
 
 async function enterQueue(name, wanted = "one") {
@@ -202,13 +202,13 @@ async function show(next, way) {
 async function redraw() {
   const lasting = mode === "change" ? change.from : mode;
   if (mode !== document.body.dataset.mode) $("tiles").replaceChildren();
-  Object.assign(document.body.dataset, { queue, mode });
+  Object.assign(document.body.dataset, { queue, mode, widget: view.widget });
   history.replaceState(null, "", `#${queue}/${lasting}`);
   for (const part of document.querySelectorAll("[data-in]")) {
     part.hidden = !part.dataset.in.split(" ").includes(mode);
   }
   for (const name of ["one", "grid", "list"]) $(`mode-${name}`).ariaPressed = name === lasting;
-  $("mode-grid").hidden = queue !== "target";
+  $("mode-grid").hidden = queue !== "target" || Boolean(widget());
   $("skip").disabled = $("new-class").disabled = !MODES[mode].offer;
   classes.clear();
   await MODES[mode].draw();

@@ -1,20 +1,20 @@
-"""A run's verdict and scores, and what `watch` found, in the terminal."""
+"""A run's verdict and scores in the terminal."""
 
 from pathlib import Path
 from typing import Any
 
-from afield._console import command, log, print_table, say
+from afield._console import log, print_table, say
 from afield._errors import first_few
 from afield._report.wording import percent, span
 from afield._store.metrics import ClassifierMetrics, DomainScores, Scores, read_classifier_metrics
-from afield._tasks.classification.report import answers, batches
+from afield._tasks.classification.report import answers
 from afield._tasks.classification.report.guarantee import on_holding
 from afield._tasks.classification.report.unscored import beside_table, classes_of
 from afield._tasks.classification.report.verdict import verdict_of
 
 _OPEN_SET = {"hos": "HOS", "os": "OS", "os_star": "OS*", "unk": "UNK", "accuracy": "accuracy"}
 _CLOSED_SET = {"accuracy": "accuracy", "balanced_accuracy": "balanced"}
-_MOST_CLASSES, _LEAST_FAMILIAR, _SHARES_KEPT = 12, 3, (0.5, 0.8, 0.9, 1)
+_MOST_CLASSES, _SHARES_KEPT = 12, (0.5, 0.8, 0.9, 1)
 
 
 def print_run(folder: Path) -> list[str]:
@@ -57,36 +57,6 @@ def print_evaluation(found: dict[str, Any]) -> None:
             left=0,
         )
     say("", "Intervals hold the true figure 95 times in 100.")
-
-
-def print_watch(result: batches.Result) -> None:
-    say(batches.headline(result), batches.basis(result), "")
-    print_table(
-        ("batch", "status", "images", "distance", "unfamiliar", "estimated accuracy"),
-        [
-            (
-                batch["path"],
-                batch["status"],
-                f"{batch['images']:,}",
-                f"{batch['distance']:.2f}",
-                percent(batch["unfamiliar"], 0),
-                batches.accuracy(batch),
-            )
-            for batch in result["batches"]
-        ],
-        left=2,
-    )
-    say("A distance above 1 is a shift.")
-    for batch in result["batches"]:
-        lines = batches.remarks(batch)
-        if batch["status"] == "shifted" or batch["unfamiliar"]:
-            outliers = batch["least_familiar"][:_LEAST_FAMILIAR]
-            lines += [f"Least familiar: {image['path']} ({image['label']})" for image in outliers]
-        if lines:
-            say("", f"{batch['path']}:", *(f"  {line}" for line in lines))
-    if shifted := [batch["path"] for batch in result["batches"] if batch["status"] == "shifted"]:
-        adapt = command("adapt", "MODEL", "--target", shifted[-1], "--out", "NEW_RUN")
-        say("", "Next:", "If the change is here to stay, adapt the model to it:", f"  {adapt}")
 
 
 def _print_evidence(metrics: ClassifierMetrics, classes: list[str]) -> None:

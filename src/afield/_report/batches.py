@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from afield._console import command, print_table, say
 from afield._errors import first_few
 from afield._report.wording import percent, with_span
 from afield._store.metrics import Estimate
 
 Result = dict[str, Any]  # what `afield.watch` returns
 Batch = dict[str, Any]
-_MOST_MOVES, _SMALLEST_MOVE = 3, 0.05
+_MOST_MOVES, _SMALLEST_MOVE, _LEAST_FAMILIAR = 3, 0.05, 3
 
 
 def headline(result: Result) -> str:
@@ -40,7 +41,46 @@ def accuracy(batch: Batch) -> str:
 
 def remarks(batch: Batch) -> list[str]:
     doubts = (batch["estimate"] or {}).get("doubts", [])
-    return [*(f"Doubt: {doubt}" for doubt in doubts), *batch["notes"], *_moves(batch)]
+    moves = _moves(batch) if [*batch["answered"]] != ["value"] else []
+    return [*(f"Doubt: {doubt}" for doubt in doubts), *batch["notes"], *moves]
+
+
+def print_watch(result: Result) -> None:
+    has_estimate = result["task"] == "classify"
+    say(headline(result), basis(result), "")
+    print_table(
+        (
+            "batch",
+            "status",
+            "images",
+            "distance",
+            "unfamiliar",
+            *["estimated accuracy"] * has_estimate,
+        ),
+        [
+            (
+                batch["path"],
+                batch["status"],
+                f"{batch['images']:,}",
+                f"{batch['distance']:.2f}",
+                percent(batch["unfamiliar"], 0),
+                *([accuracy(batch)] if has_estimate else []),
+            )
+            for batch in result["batches"]
+        ],
+        left=2,
+    )
+    say("A distance above 1 is a shift.")
+    for batch in result["batches"]:
+        lines = remarks(batch)
+        if batch["status"] == "shifted" or batch["unfamiliar"]:
+            outliers = batch["least_familiar"][:_LEAST_FAMILIAR]
+            lines += [f"Least familiar: {image['path']} ({image['label']})" for image in outliers]
+        if lines:
+            say("", f"{batch['path']}:", *(f"  {line}" for line in lines))
+    if shifted := [batch["path"] for batch in result["batches"] if batch["status"] == "shifted"]:
+        adapt = command("adapt", "MODEL", "--target", shifted[-1], "--out", "NEW_RUN")
+        say("", "Next:", "If the change is here to stay, adapt the model to it:", f"  {adapt}")
 
 
 def _moves(batch: Batch) -> list[str]:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from afield._files import write_atomically
 from afield._images.decoding import Decoding
+from afield._report import batches
 from afield._report.charts import colour
 from afield._report.pictures import Tile, tiles_of_files
 from afield._report.render import render
-from afield._tasks.classification.report import batches
 
 _MOST_CLASSES, _MOST_PICTURED, _A_ROW = 7, 40, 8
 _OTHERS = "#c3cad2"
@@ -50,7 +50,8 @@ def write_watch_page(
         for number, batch in enumerate(found)
     ]
     page = render(
-        "classification/report/watch.html",
+        "watch.html",
+        has_classes=result["task"] == "classify",
         headline=batches.headline(result),
         basis=batches.basis(result),
         batches=rows,

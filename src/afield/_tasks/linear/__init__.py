@@ -1,0 +1,1 @@
+"""What the tasks share whose head has one independent output for each tag or number."""

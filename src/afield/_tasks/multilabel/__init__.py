@@ -1,0 +1,1 @@
+"""Any number of tags on an image."""
