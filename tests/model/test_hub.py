@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -24,7 +25,7 @@ from afield._encoders.downloads import is_here, with_tokenizer
 from afield._settings import ModelConfig
 from afield._torch_engine.backbones import load_backbone
 from afield._torch_engine.text import TextTower, reads_text
-from support import hugging_face, image_text_model, write_domain
+from support import hugging_face, image_text_model, quick_train, write_domain
 
 DINO, SIGLIP = "facebook/dinov2-small", "google/siglip2-base-patch16-224"
 TIMM = "test_resnet.r160_in1k"
@@ -250,3 +251,32 @@ def test_with_cached_backbones_no_command_opens_a_connection(hub, tmp_path):
     assert status == 0 and [answer.status_code for answer in served] == [200, 200]
     assert DINO in (tmp_path / "run/config.toml").read_text()
     assert "The class names alone" in (tmp_path / "named/metrics.json").read_text()
+
+
+@pytest.mark.report
+def test_a_shared_model_opens_by_its_name(hub, domains, tmp_path, cli, monkeypatch):
+    def share(out, commit, **options):
+        run = quick_train(domains / "day", tmp_path / out, method="lda", **options).path
+        (folder := tmp_path / commit).mkdir()
+        for name in ("model.json", "model.safetensors", "README.md"):
+            shutil.copy(run / name, folder)
+        hub.publish("team/cells", folder, commit)
+        return run
+
+    run = share("first", "a" * 40, target=domains / "night")
+    card = huggingface_hub.ModelCard.load(run / "README.md")
+    assert (card.data.library_name, card.data.eval_results[0].metric_type) == ("afield", "accuracy")
+    assert "| night | 0 | measured |" in card.text and str(domains) not in card.content
+    night = domains / "night"
+    assert cli("predict", "hf://team/cells", night).out == cli("predict", run, night).out
+    assert cli("adapt", "hf://team/cells", "--target", night, "--out", tmp_path / "b").status == 0
+
+    share("second", "b" * 40)
+    assert afield.load("hf://team/cells").sites == ["sources"]
+    assert afield.load(f"hf://team/cells@{'a' * 40}").sites == ["sources", "night"]
+    assert "no public model 'team/other'" in cli("predict", "hf://team/other", night).err
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert afield.load("hf://team/cells").sites == ["sources"]
+
+    (run / "README.md").write_text("Mine")
+    assert afield.report(run) and (run / "README.md").read_text() == "Mine"

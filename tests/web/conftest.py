@@ -8,6 +8,7 @@ import pytest
 
 from afield._apps.serve.app import service
 from afield._apps.web.server import LOOPBACK, Server, address_of, listen
+from afield._tasks.classification.model import Classifier
 
 
 @pytest.fixture
@@ -41,7 +42,10 @@ def service_of(monkeypatch):
 
     def make(decode, predict):
         monkeypatch.setattr("afield._apps.serve.app.decode", lambda body, how: decode(body))
-        model = SimpleNamespace(_of_pixels=predict, _predictor=SimpleNamespace(decoding=None))
+        predictor = SimpleNamespace(decoding=None, checksum="0")
+        model = SimpleNamespace(
+            _of_pixels=predict, _predictor=predictor, _fields=Classifier._fields
+        )
         return service(model, None, on_loopback=True)
 
     return make

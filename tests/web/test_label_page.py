@@ -1,6 +1,7 @@
 """The labelling page in Chromium and in Firefox, wide and at a phone's width."""
 
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,8 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 
 import afield
 import browsers
+import shades
+from afield._apps.serve.app import service
 from afield._store.card import load_card
 from afield._store.label_files import write_labels
 from labelling import app_of, make_run, saved
@@ -286,3 +289,35 @@ def test_progress_and_every_class_fit_each_way_up(page, by_hand):
     assert page.text("#below").endswith("more ↓")
     page.run("$('classes').scrollTop = 1e5")
     page.until("$('below').hidden")
+
+
+@pytest.mark.parametrize("task", ["multilabel", "regression"])
+def test_tags_and_numbers_are_given_by_keyboard(task, _browser, client_of, tmp_path):
+    run, truths, _ = shades.trained(tmp_path, task)
+    truths = {Path(path).name: label.removesuffix(".0") for path, label in truths.items()}
+    page, given = _browser, {}
+    page.open(f"{client_of(app_of(run.path)).base_url}/?token=secret")
+    page.resize(*PORTRAIT)
+    for _ in range(4):
+        name = page.text("#file")
+        given[name] = truths[name]
+        keys = [given[name].replace(".", ",")]
+        if task == "multilabel":
+            wrong = {*page.texts(".class[aria-pressed=true] .name")} ^ {*given[name].split(";")}
+            keys = [str(n) for n, tag in enumerate(shades.TAGS, 1) if tag in wrong]
+        page.press(*keys, Keys.ENTER)
+    assert saved(run.path) == given
+    assert not page.texts("#new-class, #mode-grid")
+    page.press(Keys.ARROW_LEFT)
+    assert (page.text("#file"), len(saved(run.path))) == (name, 3)
+    if task == "regression":
+        page.press("1-2", Keys.ENTER)
+        assert "not one number" in page.text("#alert") and len(saved(run.path)) == 3
+
+
+def test_the_services_page_answers_for_an_image(_made, _browser, client_of):
+    client = client_of(service(afield.load(_made[0]), None, on_loopback=True))
+    _browser.open(str(client.base_url))
+    _browser.find("#files").send_keys(str(_made[0].parent / "site/002.png"))
+    _browser.until("document.querySelector('article h2')")
+    assert _browser.text("article h2").startswith("rings") and "model" in _browser.text("h1")

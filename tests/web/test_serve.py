@@ -1,4 +1,6 @@
+import base64
 import csv
+import hashlib
 import io
 import signal
 import socket
@@ -13,6 +15,7 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
 
 import afield
 from afield._apps.serve import intake
@@ -80,7 +83,9 @@ def table(text):
 
 @pytest.mark.parametrize("kind", ["run", "exported"])
 def test_it_answers_as_predict_does(run, files, client_of, request, kind):
-    model = afield.load(request.getfixturevalue(kind))
+    model = afield.load(path := request.getfixturevalue(kind))
+    checksum = hashlib.sha256((path / "model.json" if kind == "run" else path).read_bytes())
+    checksum = checksum.hexdigest()[:12]
     client = client_of(service(model, None, on_loopback=True))
     for file, expected in zip(files, afield.load(run).predict(files), strict=True):
         assert client.post("/predict", content=file.read_bytes()).json() == {
@@ -88,11 +93,39 @@ def test_it_answers_as_predict_does(run, files, client_of, request, kind):
             "confidence": pytest.approx(expected.confidence, abs=1e-3),
             "review": expected.review,
             "probabilities": pytest.approx(expected.probabilities, abs=1e-3),
+            "model": checksum,
+            "file": None,
         }
-    assert client.get("/health").json() == {"status": "ok", "waiting": 0}
+    assert client.get("/health").json() == {"status": "ok", "waiting": 0, "model": checksum}
     described = client.get("/openapi.json").json()["paths"]["/predict"]["post"]
-    assert "image/*" in described["requestBody"]["content"]
+    assert "multipart/form-data" in described["requestBody"]["content"]
     assert {"200", "400", "413", "503"} <= set(described["responses"])
+
+
+def test_forms_and_json_get_the_same_answers_and_are_counted(exported, files, client_of):
+    client = client_of(service(afield.load(exported), "secret", on_loopback=True))
+    assert [client.get(path).status_code for path in ("/", "/metrics")] == [200, 401]
+    client.headers["Authorization"] = "Bearer secret"
+    contents = [file.read_bytes() for file in files]
+    plain = [client.post("/predict", content=own).json()["label"] for own in contents]
+    texts = [base64.encodebytes(own).decode() for own in contents]
+    form = client.post("/predict", files=[("file", (f.name, f.read_bytes())) for f in files]).json()
+    assert [(own["file"], own["label"]) for own in form] == [
+        (file.name, label) for file, label in zip(files, plain, strict=True)
+    ]
+    assert [own["label"] for own in client.post("/predict", json={"images": texts}).json()] == plain
+    for options in (
+        {"files": {"any name": contents[0]}},
+        {"json": {"image": f"data:image/png;base64,{texts[0]}"}},
+    ):
+        assert client.post("/predict", **options).json()["label"] == plain[0]
+    client.get("/made/up")
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    counts = {(s.name, *s.labels.values()): s.value for own in families for s in own.samples}
+    assert counts["afield_requests_total", "/predict", "200"] == 8
+    assert counts["afield_requests_total", "other", "404"] == 1
+    assert counts["afield_request_seconds_count",] == 8
+    assert counts["afield_answers_total", plain[0]] == 3 * plain.count(plain[0]) + 2
 
 
 def test_a_bad_body_gets_its_cause(exported, files, client_of, monkeypatch):
@@ -103,7 +136,12 @@ def test_a_bad_body_gets_its_cause(exported, files, client_of, monkeypatch):
         ({"content": b""}, 400, "empty"),
         ({"content": b"words"}, 400, "not an image"),
         ({"content": photo[: len(photo) // 2]}, 400, "cut short"),
-        ({"files": {"file": photo}}, 400, "--data-binary"),
+        ({"files": [("a", photo), ("b", ("notes.txt", b"words"))]}, 400, "notes.txt"),
+        ({"files": [("file", photo)] * 65}, 400, "Too many files"),
+        ({"files": {"file": (None, "photo.jpg")}}, 400, "no file"),
+        ({"content": b"x", "headers": {"Content-Type": "multipart/form-data"}}, 400, "the form"),
+        ({"json": {"picture": "x"}}, 400, "JSON needs 'image'"),
+        ({"json": {"image": "é"}}, 400, "base64"),
         ({"content": bytes(2 << 20)}, 413, "limit of 1 MB"),
         ({"content": iter([bytes(1 << 20)] * 2)}, 413, "limit of 1 MB"),  # of no stated size
     ]:
@@ -215,7 +253,7 @@ def test_predict_takes_an_exported_file_without_torch(run, exported, files, tmp_
                 assert ours[column] == cell
 
 
-def test_what_cannot_be_served_gets_one_message(exported, files, tmp_path, cli, monkeypatch):
+def test_what_cannot_be_served_gets_one_message(exported, files, tmp_path, cli):
     def changed(name, **metadata):
         model = onnx.load(exported)
         onnx.helper.set_model_props(model, metadata)

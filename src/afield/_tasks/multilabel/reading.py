@@ -73,7 +73,7 @@ class Tags:
             for part in split.get(record.label or "", ())
             if not part.endswith(DOUBT)
         ]
-        for name in () if known else sure:
+        for name, _ in () if known else Counter(sure).most_common():
             spelling.setdefault(cell_key(name), name)
         if len(spelling) > _MOST_TAGS:
             raise UserError(

@@ -16,12 +16,14 @@ from afield._readers.records import Reading, Record
 
 VALUE = "value"
 _MISSING = {"", "?", "-", "nan", "na", "n/a", "#n/a", "<na>", "none", "null"}
-_LARGEST, _LONGEST = 1e8, 60
+_LARGEST, _TINY, _LONGEST = 1e8, 1e-6, 60
 # Such as 1,250, which is a little over one or over a thousand.
 _EITHER = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
 def spelt(value: float, digits: int = 9) -> str:
+    if 0 < abs(value) < _TINY:
+        return f"{value:.{digits}g}"
     return np.format_float_positional(value + 0.0, digits, fractional=False, trim="-")
 
 
