@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint set-up system-packages geckodriver
+.PHONY: demo test test-lowest lint set-up reference system-packages geckodriver
 
 demo: .venv/installed
 	$(BIN)/afield demo
 
-test: .venv/installed-dev system-packages geckodriver
+test: set-up geckodriver
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # The tests, on the lowest version of each library that pyproject.toml allows.
@@ -17,7 +17,16 @@ test-lowest: system-packages geckodriver
 	.venv-lowest/bin/pip install --no-compile --constraint .venv-lowest/pins.txt --editable '.[dev]'
 	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4
 
-set-up: .venv/installed-dev system-packages
+set-up: .venv/installed-dev system-packages .venv-serving/installed
+
+reference: .venv/installed-dev
+	$(BIN)/python tests/reference.py
+
+# As the Dockerfile installs it. A test then calls its server.
+.venv-serving/installed: $(wildcard docker/*) pyproject.toml $(shell find src -name '*.py') | $(BIN)/pip
+	rm -rf $(@D)
+	PATH="$(CURDIR)/$(BIN):$$PATH" docker/install.sh $(@D)
+	touch $@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

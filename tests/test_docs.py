@@ -2,11 +2,14 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pandas
 import typer.main
 
+import reference
 from afield._cli.main import app
 from afield._config.methods import ADVICE
 from afield._config.recipes import SECTIONS, built_in_recipes
@@ -56,13 +59,15 @@ def test_every_setting_recipe_and_method_is_listed():
 
 def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     for domain in ("berlin", "lagos"):
-        write_domain(tmp_path / "photos" / domain, count=2, side=64)
+        write_domain(tmp_path / "photos" / domain, count=5, side=64)
     target = write_flat(tmp_path / "photos/lima", count=12)
     truths = {Path(path).name: label for path, label in target.items()}
     monkeypatch.setattr(candidates, "PHOTO_BACKBONE", "digits")
     monkeypatch.chdir(tmp_path)
     page, names = PAGES[ROOT / "docs/python.md"], {}
-    training, adapting, in_a_notebook = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    training, adapting, to_mlflow, in_a_notebook = re.findall(
+        r"```python\n(.*?)```", page, re.DOTALL
+    )
     exec(training, names)
     assert capsys.readouterr().out.count("photos/lima/") == 12
 
@@ -74,12 +79,24 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     exec(adapting, names)
     assert re.fullmatch(r"incoming/may \w+\nincoming/june \w+\n", capsys.readouterr().out)
 
+    mlflow = MagicMock(spec=["start_run", "log_metrics", "log_params", "log_artifact"])
+    monkeypatch.setitem(sys.modules, "mlflow", mlflow)
+    exec(to_mlflow, names)
+    assert mlflow.log_metrics.call_args.args[0]["validation_accuracy"] >= 0
+    assert [Path(own.args[0]).is_file() for own in mlflow.log_artifact.call_args_list] == [True] * 3
+
     files = sorted(Path("photos/berlin").glob("*/*.png"))
     names["labels"] = labels = [file.parent.name for file in files]
-    names["frame"] = pandas.DataFrame({"path": files, "label": labels, "patient": [1, 2] * 3})
+    names["frame"] = pandas.DataFrame(
+        {"path": files, "label": labels, "patient": [1, 2, 3, 4, 5] * 3}
+    )
     names["pictures"] = [picture(label, seed=n, side=64) for n, label in enumerate(labels)]
     exec(in_a_notebook, names)
-    assert len(names["answers"]) == 6 and set(names["answers"].label) <= set(CLASSES)
+    assert len(names["answers"]) == 15 and set(names["answers"].label) <= set(CLASSES)
+
+
+def test_the_reference_is_up_to_date():
+    assert [page.name for page, make in reference.PAGES.items() if PAGES[page] != make()] == []
 
 
 def test_no_page_holds_a_merge_conflict():
