@@ -1,4 +1,4 @@
-"""Drawn washers with faults, in a studio's light and on a dim production line."""
+"""Drawn washers with faults, in a studio's light and on a dim line, where some also have oil."""
 
 import csv
 from collections.abc import Collection
@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from afield._demo.scene import Scene
+
 SOURCE, SITE, TEST, MIXED = "studio", "line", "line-test", "mixed"
 GOOD, FAULTS = "good", ("chipped", "cracked", "rusty")
 _COUNTS = {SOURCE: 120, SITE: 120, TEST: 60}
-_MIXED, _SIDE, _DRAWN = 90, 224, 448  # drawn larger, so that the edges come out smooth
+_MIXED, _SIDE, _OIL = 90, 224, (84, 80, 62)
 
 
 def write_images(folder: Path) -> dict[str, str]:
@@ -44,7 +46,7 @@ def write_images(folder: Path) -> dict[str, str]:
 def washer(
     random: np.random.Generator, faults: Collection[str], spots: int, on_the_line: bool
 ) -> Image.Image:
-    centre, radius = _DRAWN * random.uniform(0.46, 0.54, 2), _DRAWN * random.uniform(0.35, 0.41)
+    centre, radius = _SIDE * random.uniform(0.42, 0.58, 2), _SIDE * random.uniform(0.3, 0.41)
 
     def at(share: float, angle: float) -> np.ndarray:
         return np.asarray(centre + share * radius * np.array([np.cos(angle), np.sin(angle)]))
@@ -54,44 +56,51 @@ def washer(
         reach = size * radius * random.uniform(0.7, 1.2, (corners, 1))
         return [*(middle + reach * np.column_stack([np.cos(angles), np.sin(angles)])).ravel()]
 
-    down, across = np.mgrid[:_DRAWN, :_DRAWN].astype(np.float32)
-    out, turn = (
-        np.hypot(across - centre[0], down - centre[1]),
-        np.arctan2(down - centre[1], across - centre[0]),
-    )
-    grooves = random.normal(0, 0.02, _DRAWN)[out.astype(int)]
-    shine = 0.66 + 0.14 * np.cos(2 * turn + random.uniform(0, 6.3)) + grooves
-    metal = Image.fromarray((shine[..., None] * [238, 242, 250]).clip(0, 255).astype(np.uint8))
-    shape = Image.fromarray(((out < radius) & (out > 0.42 * radius)).astype(np.uint8) * 255)
+    down, across = np.mgrid[:_SIDE, :_SIDE].astype(np.float32)
+    offset = across - centre[0], down - centre[1]
+    out, turn, hole = np.hypot(*offset), np.arctan2(*offset), random.uniform(0.28, 0.46) * radius
+    shine = random.uniform(0.55, 0.72) + 0.14 * np.cos(2 * turn + random.uniform(0, 6.3))
+    shine += random.normal(0, 0.02, _SIDE)[out.astype(int)]  # the grooves of the lathe
+    metal = _image(shine[..., None] * [238, 242, 250])
+    shape = _image(255 * np.minimum(radius - out, out - hole))
     pen, angles = ImageDraw.Draw(metal), random.permutation(9) * 0.698 + random.uniform(0, 6.3)
     for angle in angles[2 : 2 + spots]:
         colour = tuple(random.integers((135, 62, 20), (170, 85, 40)).tolist())
-        pen.polygon(blob(at(random.uniform(0.6, 0.82), angle), 0.11, 11), colour)
+        pen.polygon(blob(at(random.uniform(0.6, 0.82), angle), 0.1, 11), colour)
     if "cracked" in faults:
-        path = (
-            at(share, angles[0] + random.normal(0, 0.07)) for share in np.linspace(0.4, 1.03, 7)
-        )
-        pen.line(
-            [tuple(point) for point in path], (25, 25, 28), int(random.integers(6, 11)), "curve"
-        )
+        path = (at(share, angles[0] + random.normal(0, 0.07)) for share in np.linspace(0.25, 1, 8))
+        pen.line([tuple(point) for point in path], (30, 30, 34), int(random.integers(2, 5)))
     if "chipped" in faults:
-        ImageDraw.Draw(shape).polygon(blob(at(1, angles[1]), random.uniform(0.26, 0.36), 6), 0)
-
-    ground = np.full((_DRAWN, _DRAWN, 3), random.uniform(232, 250))
-    if on_the_line:
-        ribs = np.sin((down + random.uniform(-0.2, 0.2) * across) / random.uniform(3, 5))
-        ground = (1 + 0.22 * ribs[..., None]) * random.uniform((30, 70, 60), (50, 100, 90))
-    image = Image.composite(metal, Image.fromarray(ground.astype(np.uint8)), shape).reduce(2)
+        ImageDraw.Draw(shape).polygon(blob(at(1, angles[1]), random.uniform(0.2, 0.34), 6), 0)
     if not on_the_line:
-        return image
-    light = random.uniform(0.6, 0.85) + random.uniform(-0.3, 0.3) * (
-        across[::2, ::2, None] / _DRAWN - 0.5
-    )
-    pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(random.uniform(0.6, 1.5)))) * light
-    pixels = pixels * [1.1, 1, 0.75] + random.normal(0, 7, (_SIDE, _SIDE, 1))
+        ground = Image.new("RGB", metal.size, (int(random.integers(228, 252)),) * 3)
+        return Image.composite(metal, ground, shape).filter(ImageFilter.GaussianBlur(0.5))
+
+    for _ in range(random.integers(2, 5) * (random.random() < 0.5)):  # oil, which is no fault
+        pen.polygon(blob(at(random.uniform(0.55, 0.85), random.uniform(0, 6.3)), 0.09, 11), _OIL)
+    ribs = np.sin((down + random.uniform(-0.2, 0.2) * across) / random.uniform(1.5, 2.5))
+    belt = _image((1 + 0.22 * ribs[..., None]) * random.uniform((30, 70, 60), (50, 100, 90)))
+    blur = ImageFilter.GaussianBlur(random.uniform(0.6, 1.4))
+    light = random.uniform(0.6, 0.85) + random.uniform(-0.3, 0.3) * (across / _SIDE - 0.5)
+    pixels = np.asarray(Image.composite(metal, belt, shape).filter(blur)) * light[..., None]
+    return _image(pixels * [1.1, 1, 0.75] + random.normal(0, 7, (_SIDE, _SIDE, 1)))
+
+
+def _image(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
 def _save(image: Image.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     image.save(path, quality=90)
+
+
+SCENE = Scene(
+    "washers in a studio with labels, and on a line without",
+    write_images,
+    (SOURCE,),
+    SITE,
+    TEST,
+    {"settings": {"lda.views": 60}},
+    (15, 25),
+)
