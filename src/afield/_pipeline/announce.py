@@ -38,7 +38,8 @@ def announce(config: Config, dataset: Dataset, device: str) -> None:
     named = first_few((f"{name} ({size:,})" for name, size in sizes.items()), 8)
     log.info(f"Sources: {named or 'none'}.")
     kind = config.task.labels_are
-    log.info(f"{len(dataset.classes):,} {kind}: {first_few(dataset.classes, 12)}.")
+    if len(dataset.classes) > 1:
+        log.info(f"{len(dataset.classes):,} {kind}: {first_few(dataset.classes, 12)}.")
     uses = ("train", "validation", "target", "unlabeled", "test", "gallery")
     counts = (f"{len(items):,} {use}" for use in uses if (items := getattr(dataset, use)))
     log.info(f"Images: {', '.join(counts) or 'none'}.")

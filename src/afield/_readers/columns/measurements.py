@@ -57,7 +57,8 @@ def may_be_measurements(labels: Counter[str], column: str) -> bool:
         return False
     is_like_ages = len(counts) > _MOST_GRADES and min(counts) > 1 and max(counts) <= _OLDEST
     is_sparse = len(counts) > _MOST_GRADES and min(counts) > 1 and counts.total() < 4 * len(counts)
-    return is_like_ages or is_sparse or not all(value.is_integer() for value in counts)
+    are_whole = all(value.is_integer() for value in counts)
+    return is_like_ages or is_sparse or is_measure_column(column) or not are_whole
 
 
 def _are_spread_as_measured(counts: Counter[float]) -> bool:

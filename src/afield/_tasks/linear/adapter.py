@@ -130,7 +130,7 @@ class Adapter(SiteImages):
         model = self._with_margin(learnt, store, Held(outputs, truths).only(kept & ~for_good))
         if len(self._sample):
             model = expecting(model, scheme.usual(scheme.model._by_one_head(model, self._sample)))
-        return learnt._replace(model=model, outputs=scheme.with_intervals(model, outputs))
+        return learnt._replace(model=model)
 
     def _with_margin(self, learnt: Learnt, store: LabelStore, every: Held) -> FittedModel:
         scheme, model = self._scheme, learnt.model

@@ -44,6 +44,7 @@ def write_charts(
     worst = {
         (item := found.items[row]).digest: f"is {item.label}, got {answer}".replace(";", " + ")
         for row, answer in zip(rows, answers, strict=True)
+        if answer != found.items[row].label
     }
     content = {"role": role, "charts": scheme.charts(found.held, names), "worst": worst}
     formats.CHARTS.write_json(folder / CHARTS, content)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from afield._arrays import Array
-from afield._evaluation.resampling import half_width
+from afield._evaluation.resampling import interval
 from afield._labels.samples import Sample
 from afield._labels.worth import FEWEST_LABELS, worth_of
 from afield._predict.predictor import Outputs
@@ -53,9 +53,9 @@ def scored(
     rows = [row for row, item in enumerate(items) if item.label is not None]
     held = Held(outputs, scheme.truths([item.label for item in items], names)).only(np.array(rows))
     held, kept = held._replace(skipped=len(items) - len(rows)), [items[row] for row in rows]
-    score = scheme.score(held)
-    half = half_width(_on_rows(scheme, held), [i.group or i.digest for i in kept]) / worth**0.5
-    low, high = scheme.bounded(score - half, score + half, held)
+    groups = np.array([item.group or item.digest for item in kept])
+    score, low, high = interval(_on_rows(scheme, held), groups, scheme.is_share, worth)
+    low, high = scheme.bounded(low, high, held)
     scores = {"images": len(rows), **scheme.scores(held, names)}
     scores |= {"interval": {"low": low, "high": high}}
     domains = np.array([item.domain for item in kept])

@@ -121,7 +121,11 @@ def measure(
         for name in outputs if folded and item.digest in learnt else ():
             assert folded
             outputs[name][row] = folded.outputs[name][unseen[item.digest]]
-    return measured_on(scheme, model, sample, outputs)
+    found = measured_on(scheme, model, sample, outputs)
+    if found and folded and any(item.digest in store.teaching() for item in found.items):
+        for scores in (found.scores, *found.scores["domains"].values()):
+            scores |= {"coverage": None} if "coverage" in scores else {}  # they set the intervals
+    return found
 
 
 def site_verdict(figure: dict[str, Any] | None) -> dict[str, Any]:

@@ -34,6 +34,7 @@ class Scheme(abc.ABC):
 
     model: type[LinearModel]
     title: str  # of the main score
+    is_share: bool
     constant_is: str  # the best answer that ignores the image
 
     @abc.abstractmethod
@@ -55,10 +56,6 @@ class Scheme(abc.ABC):
 
     def with_margin(self, model: FittedModel, held: Held, is_random: bool) -> FittedModel:
         return model
-
-    def with_intervals(self, model: FittedModel, outputs: Outputs) -> Outputs:
-        """Those of another head, with this one's margin."""
-        return outputs
 
     @abc.abstractmethod
     def doubt(self, outputs: Outputs) -> Array:

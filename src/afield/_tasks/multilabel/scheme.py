@@ -32,6 +32,7 @@ _MOST_CHARTS, _MOST_POINTS = 24, 60
 
 class TagScheme(Scheme):
     model, title, constant_is = Tagger, "macro F1", "Giving every tag to every image"
+    is_share = True
 
     def truths(self, labels: Sequence[str | None], names: Sequence[str]) -> Array:
         index_of = {name: index for index, name in enumerate(names)}
@@ -70,8 +71,8 @@ class TagScheme(Scheme):
         return _macro_f1(held.outputs["tags"], held.truths)
 
     def bounded(self, low: float, high: float, held: Held) -> tuple[float, float]:
-        """One more image is counted, all wrong or all right, as a few may all go well by chance."""
-        answered = len(held.truths) / (len(held.truths) + held.skipped + 1)
+        """A skipped image may be all wrong or all right."""
+        answered = len(held.truths) / (len(held.truths) + held.skipped)
         return max(low * answered, 0), min(high * answered + 1 - answered, 1)
 
     def scores(self, held: Held, names: Sequence[str]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from afield._store.card import Card, ValueRule
 from afield._store.dataset import Dataset
 from afield._store.model import FittedModel
 from afield._tasks.linear.scheme import Held, Scheme, corrected, narrow, rescaled
-from afield._tasks.regression.model import Regressor, rule_of, with_interval
+from afield._tasks.regression.model import Regressor, rule_of
 from afield._tasks.regression.reading import VALUE, spelt
 
 _COVERAGE, _NO_LIMIT = 0.9, 1e9
@@ -41,6 +41,7 @@ _BASES = {
 
 class ValueScheme(Scheme):
     model, title, constant_is = Regressor, "mean error", "Always answering their median"
+    is_share = False
 
     def truths(self, labels: Sequence[str | None], names: Sequence[str]) -> Array:
         return np.array([float(label or "nan") for label in labels]).reshape(-1, 1)
@@ -89,9 +90,6 @@ class ValueScheme(Scheme):
             return _with(model, margin=max(rule.margin, _UNKNOWN * rule.scale), basis="none")
         return _with(model, basis="labels") if rule.basis == "random labels" else model
 
-    def with_intervals(self, model: FittedModel, outputs: Outputs) -> Outputs:
-        return with_interval(rule_of(model), outputs["value"])
-
     def doubt(self, outputs: Outputs) -> Array:
         return np.ones(len(outputs["value"]), np.float32)
 
@@ -107,7 +105,6 @@ class ValueScheme(Scheme):
             len(held.truths) / (len(held.truths) + held.skipped),
             self.errors(held).max(),
         )
-        high = high if math.isfinite(high) else _NO_LIMIT
         return max(low * answered, 0), float(high * answered + (1 - answered) * max(worst, high))
 
     def scores(self, held: Held, names: Sequence[str]) -> dict[str, Any]:
@@ -163,8 +160,8 @@ class ValueScheme(Scheme):
 
     def remarks(self, card: Card) -> list[str]:
         assert card.values
-        reach = [f"They reach {self.shown(card.values.margin)} either way."]
-        return [_BASES[card.values.basis], *reach * (card.values.basis != "none")]
+        reach = f" They reach {self.shown(card.values.margin)} either way."
+        return [_BASES[card.values.basis] + reach * (card.values.basis != "none")]
 
     def moves(self, usual: Mapping[str, float], now: Mapping[str, float]) -> list[str]:
         before = f", where {self.shown(usual[VALUE])} is usual" if usual else ""
