@@ -27,6 +27,7 @@ def cuts(case: Case, draw: int) -> dict[str, Array]:
     known = case.truths < len(order)
     tenth = known & (random.random(len(case.truths)) < 0.1)
     return {
+        "all classes": known,
         "one class": case.truths == order[0],
         "three classes": np.isin(case.truths, order[:3]),
         "10:1, half the classes": np.isin(case.truths, order[: len(order) // 2]) | tenth,

@@ -62,18 +62,23 @@ class Prototypes(Head):
         # Smoothing over more neighbours than a class has would erase the class.
         smooth = Neighbours(target, min(config.neighbours, len(target) // classes // 3)).smooth
         nearness, bar = _nearness_by_source(source, target)
-        if narrow := _is_narrow(source, target, nearness, bar, config.shrinkage):
-            nearness = smooth(nearness)
-            unknown = nearness.max(1) < min(bar, config.nearness)
+        narrow = _is_narrow(source, target, nearness, bar, config.shrinkage)
+        by_source = smooth(nearness)
+        # A rare class does not show where it lies in the target, but the sources know it still.
+        is_known = by_source.max(1) >= config.nearness
+        if narrow:
+            nearness, unknown = by_source, by_source.max(1) < bar
         else:
             nearness = _nearness_by_target(source, target, smooth)
             unknown = lower_part(nearness.max(1)) & (nearness.max(1) < config.nearness)
-        guess = nearness.argmax(1)
+        unknown &= ~is_known
+        guess = np.where(is_known, by_source.argmax(1), nearness.argmax(1))
         if unknown.any():
             guess[unknown] = classes + cluster(unit_rows(target[unknown]), self.unknown_outputs)
         for _ in counted("Adapting", range(config.rounds)):
             linear = self._solved(target, guess)
-            guess = smooth(linear.logits(target)).argmax(1)
+            logits = smooth(linear.logits(target))
+            guess = np.where(is_known, logits[:, :classes].argmax(1), logits.argmax(1))
         self.linear_, self.is_adapted_ = linear.scaled_to(target), True
         predictions = linear.logits(target).argmax(1)
         how = (
