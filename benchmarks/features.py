@@ -54,7 +54,10 @@ def rivals_of(run: Path, scratch: Path) -> dict[str, Work]:
 
     whole, narrow = afield.export(run, out=scratch / "a.onnx", precision="fp32"), scratch / "b.onnx"
     del (plain := onnx.load(whole)).graph.value_info[:]
-    quantize_dynamic(plain, narrow, ["MatMul"], per_channel=True, reduce_range=True)
+    wide = {own.name for own in plain.graph.initializer if own.dims[1:] and min(own.dims) > 255}
+    nodes = [own.name for own in plain.graph.node if own.input[1:2] and own.input[1] in wide]
+    options = {"per_channel": True, "reduce_range": True, "nodes_to_quantize": nodes}
+    quantize_dynamic(plain, narrow, ["MatMul"], **options)  # the backbone's, and not the head's
     found = {}
     for name, file in ((FLOATS[0], whole), (DYNAMIC, narrow)):
         found[name] = session_of(file, threads())

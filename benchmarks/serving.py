@@ -46,7 +46,7 @@ def load(exported: Path, files: list[str], seconds: float) -> None:
         with httpx.Client(timeout=120, trust_env=False, verify=False) as own:
             bodies = (Path(files[n % len(files)]).read_bytes() for n in itertools.count(first))
             sent = itertools.takewhile(lambda _: time.perf_counter() < start + seconds, bodies)
-            return [own.post(f"{address}/predict", content=body).status_code for body in sent]
+            return [own.post(f"{address}/predict", files={"file": b}).status_code for b in sent]
 
     model = afield.load(exported)
     before, memory = offline(), []

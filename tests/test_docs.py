@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 import pandas
+import pytest
 import typer.main
 
 import reference
@@ -35,7 +36,7 @@ def test_every_link_leads_somewhere():
 
 def test_every_command_parses():
     lines = re.findall(r"^afield [a-z]+ .*", "\n".join(PAGES.values()), re.MULTILINE)
-    commands = [line for line in lines if not re.search(r"\[--|^afield (takes you|is a) ", line)]
+    commands = [line for line in lines if not re.search(r"\[--|^afield (takes|is a) ", line)]
     assert len(commands) > 30
     for line in commands:
         command, words = typer.main.get_command(app), shlex.split(line, comments=True)[1:]
@@ -57,6 +58,7 @@ def test_every_setting_recipe_and_method_is_listed():
     ] == []
 
 
+@pytest.mark.report
 def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     for domain in ("berlin", "lagos"):
         write_domain(tmp_path / "photos" / domain, count=5, side=64)
@@ -83,7 +85,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mlflow", mlflow)
     exec(to_mlflow, names)
     assert mlflow.log_metrics.call_args.args[0]["validation_accuracy"] >= 0
-    assert [Path(own.args[0]).is_file() for own in mlflow.log_artifact.call_args_list] == [True] * 3
+    assert [own.args[0].is_file() for own in mlflow.log_artifact.call_args_list] == [True] * 3
 
     files = sorted(Path("photos/berlin").glob("*/*.png"))
     names["labels"] = labels = [file.parent.name for file in files]

@@ -41,6 +41,8 @@ def test_json_has_every_finding(cli, untidy):
 
     assert found(cli, untidy) == {
         "images": 16,
+        "task": "classify",
+        "sizes": {"day": 7, "dusk": 9},
         "layouts": {untidy: "a folder of domains, each with class folders"},
         "classes": ["across", "down", "rings"],
         "counts": {"day": {"across": 3, "down": 4}, "dusk": {"down": 7, "rings": 2}},

@@ -8,6 +8,7 @@ import pytest
 
 import afield
 from afield._cli.predictions import write_predictions
+from afield._tasks.classification.model import Classifier
 from support import picture
 
 HEADER = ["path", "label", "confidence", "error", "review"]
@@ -24,8 +25,8 @@ def parsed(text):
 
 def written(path, label, file=None):
     file = file or io.BytesIO()
-    write_predictions([afield.Prediction(path, label, 0.5)], 1, file, [], lambda _: [])
-    return parsed(file.getvalue().decode())[1]
+    write_predictions([afield.Prediction(path, label, 0.5)], 1, file, Classifier(None), False)
+    return parsed(file.getvalue().decode())[1][:4]
 
 
 def test_each_image_has_its_row_in_order(cli, trained):
@@ -85,7 +86,7 @@ def test_a_row_is_written_before_the_next_is_asked_for():
             lines.append(sink.getvalue().count(b"\n"))
             yield afield.Prediction("a.png", "cat", 0.5)
 
-    write_predictions(predictions(), 3, buffered := io.BufferedWriter(sink), [], lambda _: [])
+    write_predictions(predictions(), 3, buffered := io.BufferedWriter(sink), Classifier(None), False)
     buffered.close()
     assert lines == [1, 2, 3]
 

@@ -148,7 +148,7 @@ def test_there_is_a_way_through():
     source = table(["black", "white", "black white"] * 5)
     with pytest.raises(UserError, match=r"--classes.*--set data\.label_kind=classes") as caught:
         roles(source)
-    assert "--task" not in str(caught.value)
+    assert "--task multilabel" in str(caught.value)
     assert classes(source, label_kind="classes") == {"black", "white", "black white"}
     assert classes(source, classes=["black", "black white"]) == {"black", "black white"}
     assert classes(source, classes=["black", "white"]) == {"black", "white"}
@@ -252,7 +252,7 @@ def test_the_labels_of_a_tables_own_test_rows_decide_nothing():
 
 
 def test_check_gives_the_message_that_train_stops_with(write, cli):
-    source = table(SINGLE + ["rust|scab"] * 5, name="train")
+    source = table(SINGLE + ["rust scab"] * 5, name="train")
     write(*(f"train_images/{n}.png" for n in range(20)))
     for path in (source, "."):
         found = check_data([path], None, "auto")

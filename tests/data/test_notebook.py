@@ -90,7 +90,7 @@ def test_an_array_is_one_image_or_a_stack(trained):
         ((STACK, LABELS[:5]), "36 images and 5 labels"),
         (STACK[0].transpose(2, 0, 1), "colours first"),
         (STACK, "^The source data that you passed has no labels"),
-        ((STACK, np.linspace(0, 9, 36)), "^The labels in the source data that you passed are meas"),
+        ((STACK, np.arange(36) ** 2), "^The labels in the source data that you passed are meas"),
         (7, "not int"),
         (pandas.DataFrame({"path": []}), "no rows"),
     ],

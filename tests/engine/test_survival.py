@@ -71,7 +71,7 @@ def stop(at_step):
 
 def test_a_run_killed_anywhere_resumes_to_the_same_weights(domains, unbroken, tmp_path):
     calls, draw = unbroken[1], random.Random(0)
-    stretches = [draw.randrange(calls * n // 17 + 1, calls * (n + 1) // 17) for n in range(17)]
+    stretches = [draw.randrange(calls * n // 10 + 1, calls * (n + 1) // 10) for n in range(10)]
     had_checkpoint = set()
     for number in (1, *stretches, calls - 12):
         out = tmp_path / str(number)

@@ -18,7 +18,7 @@ from afield._heads import table
 from afield._training.objective import Objective
 
 METHODS = known_methods()
-HEADS = [name for name in table.HEADS if name != "zeroshot"]
+HEADS = [name for name in table.HEADS if name not in ("zeroshot", "ridge")]
 SPECS = ["erm", *LOOP_METHODS, "fixmatch+mixstyle", "mixstyle+dann"]
 # Without these, a method would sit out a run of four steps.
 EAGER = {

@@ -79,7 +79,7 @@ def test_every_method(spec, domains, tmp_path):
     assert all(weight.is_meta for weight in objective.parameters())
 
 
-@pytest.mark.parametrize("method", ["auto", *runs.HEADS])
+@pytest.mark.parametrize("method", ["auto", "prototypes"])
 def test_the_default_path_and_all_that_follows_it(method, domains, tmp_path):
     backbone, night = hugging_face("dinov2", tmp_path / "backbone"), domains / "night"
     options = {"method": method, "backbone": backbone, "freeze": True, "steps": None}

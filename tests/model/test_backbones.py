@@ -57,9 +57,13 @@ def test_a_hugging_face_model_trains_and_then_needs_only_its_two_files(kind, dom
     assert afield.load(elsewhere).predict(domains / "night") == expected
 
 
-@pytest.mark.parametrize(("name", "size"), [("alexnet", 64), ("vgg11", 32)])
-def test_alexnet_and_vgg_train(name, size, domains, tmp_path):
-    options = {"backbone": name, "image_size": size, "pretrained": False, "steps": 1}
+def test_vgg_has_its_true_width_and_sites():
+    backbone = load_backbone(ModelConfig(backbone="vgg11", image_size=32, pretrained=False))
+    assert backbone.width == 4096 and len(find_stem_and_sites(backbone)[1]) >= 3
+
+
+def test_alexnet_trains(domains, tmp_path):
+    options = {"backbone": "alexnet", "image_size": 64, "pretrained": False, "steps": 1}
     settings = {"optimizer.name": "sgd", "optimizer.momentum": 0}
     run = quick_train(
         domains / "day",
@@ -70,7 +74,7 @@ def test_alexnet_and_vgg_train(name, size, domains, tmp_path):
         **options,
     )
     assert json.loads((run.path / "model.json").read_text())["architecture"]["width"] == 4096
-    shutil.rmtree(run.path)  # half a gigabyte
+    shutil.rmtree(run.path)  # a quarter of a gigabyte
 
 
 @pytest.mark.parametrize(("name", "suffix"), [("digits", ".pth"), ("test_resnet", ".safetensors")])

@@ -4,8 +4,8 @@ import shlex
 import pytest
 
 from afield._images.decoding import Decoding
-from afield._tasks.classification.report.terminal import print_watch
-from afield._tasks.classification.report.watch_page import write_watch_page
+from afield._report.batches import print_watch
+from afield._report.watch_page import write_watch_page
 
 ODD = "<b>june</b> $x\n猫"
 DECODING = Decoding(size=(16, 16))

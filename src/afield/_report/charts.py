@@ -62,7 +62,7 @@ def curves(history: Sequence[dict[str, float]]) -> list[Curve]:
             np.nan_to_num(pairs).clip(-1e30, 1e30), min(len(pairs), _MOST_POINTS)
         )
         steps, values = np.array([part.mean(0) for part in parts]).T
-        xs, ys = 100 * steps / max(steps.max(), history[-1]["step"], 1), 100 - _spread(values)
+        xs, ys = 100 * steps / max(steps.max(), history[-1]["step"], 1), 100 - spread(values)
         points = _joined(zip(xs, ys, strict=True))
         found.append(Curve(name, points, values.min(), values.max()))
     return found
@@ -102,14 +102,6 @@ def trade_off(found: TradeOff) -> Misses:
     return Misses(found.of, dots, _joined(line), _joined(band), top, right)
 
 
-def flatten(features: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Two coordinates a row, near each other where the features are (t-SNE)."""
-    from sklearn.manifold import TSNE
-
-    mapping = TSNE(perplexity=min(30, len(features) / 4), max_iter=500, random_state=0)
-    return np.stack([_spread(axis) for axis in mapping.fit_transform(features).T], 1)
-
-
 def scatter(title: str, places: NDArray[np.float64], names: Sequence[str]) -> Scatter:
     colours = {name: colour(rank) for rank, (name, _) in enumerate(Counter(names).most_common())}
     dots = [(x, y, colours[name], name) for (x, y), name in zip(places, names, strict=True)]
@@ -121,6 +113,6 @@ def _joined(places: Iterable[tuple[float, float]]) -> str:
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
 
 
-def _spread(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def spread(values: NDArray[np.float64]) -> NDArray[np.float64]:
     span = np.ptp(values)
     return 3 + 94 * (values - values.min()) / span if span else np.full(len(values), 50.0)

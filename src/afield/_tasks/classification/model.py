@@ -36,7 +36,8 @@ class Classifier(LabellingModel):
         return predictions
 
     def _more_columns(self, details: bool) -> list[str]:
-        return ["review", *(f"p_{name}" for name in self._predictor.scored_labels if details)]
+        names = self._predictor.scored_labels if details else []
+        return ["review", *(f"p_{name}" for name in names)]
 
     def _more_cells(self, prediction: Prediction) -> list[str]:
         probabilities = (f"{own:.6f}" for own in prediction.probabilities.values())

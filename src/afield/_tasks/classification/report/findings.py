@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from afield._report import charts
+from afield._report.feature_map import flatten
 from afield._report.pictures import Tile, tiles
 from afield._store.card import UNKNOWN, Card
 from afield._store.dataset import Dataset, Item
@@ -55,7 +56,7 @@ class Findings:
         features = [own.features for own in self._outputs.values()]
         if len(rows) < _FEWEST_TO_MAP or not np.ptp(np.concatenate(features), axis=0).any():
             return []
-        points = charts.flatten(np.concatenate(features))
+        points = flatten(np.concatenate(features))
         domains = [f"{self._items(role)[row].domain} ({role})" for role, row in rows]
         predicted = [self._labels[self._outputs[role].predicted[row]] for role, row in rows]
         return [
