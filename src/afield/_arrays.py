@@ -9,6 +9,11 @@ Array = NDArray[Any]
 _ROWS_AT_ONCE = 8192
 
 
+def product(left: Array, right: Array) -> Array:
+    """The same float32 in any order of summing, which BLAS picks by processor and threads."""
+    return np.asarray(left.astype(np.float64) @ right.astype(np.float64), np.float32)
+
+
 def unit_rows(rows: Array) -> Array:
     """A row of zeros stays so."""
     unit: Array = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)

@@ -86,7 +86,9 @@ def test_a_row_is_written_before_the_next_is_asked_for():
             lines.append(sink.getvalue().count(b"\n"))
             yield afield.Prediction("a.png", "cat", 0.5)
 
-    write_predictions(predictions(), 3, buffered := io.BufferedWriter(sink), Classifier(None), False)
+    write_predictions(
+        predictions(), 3, buffered := io.BufferedWriter(sink), Classifier(None), False
+    )
     buffered.close()
     assert lines == [1, 2, 3]
 

@@ -15,7 +15,9 @@ from afield._images.augmentations import CHANGES, augmented, changes_in
 from afield._predict.sources import expand
 from support import CLASSES, SIDE, picture, quick_train, weights, write_domain
 
-every_head = pytest.mark.parametrize("name", [name for name in HEADS if name not in ("zeroshot", "ridge")])
+every_head = pytest.mark.parametrize(
+    "name", [name for name in HEADS if name not in ("zeroshot", "ridge")]
+)
 
 
 def train(name, domains, out, **options):

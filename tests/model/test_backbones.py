@@ -59,7 +59,7 @@ def test_a_hugging_face_model_trains_and_then_needs_only_its_two_files(kind, dom
 
 def test_vgg_has_its_true_width_and_sites():
     backbone = load_backbone(ModelConfig(backbone="vgg11", image_size=32, pretrained=False))
-    assert backbone.width == 4096 and len(find_stem_and_sites(backbone)[1]) >= 3
+    assert backbone.width == 4096 and len(find_sites(backbone)) >= 3
 
 
 def test_alexnet_trains(domains, tmp_path):

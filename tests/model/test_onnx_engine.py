@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 import afield
+from afield._arrays import product
 from afield._encoders.onnx_runtime import open_session
 from afield._linear import Linear
 from afield._onnx_engine import calibration, heat
@@ -199,3 +200,10 @@ def test_heat_lies_on_the_half_that_holds_the_class(folders, kind, tmp_path):
     maps = predictor.encoder.heat_maps(predictor.model, pixels[::2])
     assert maps.max() == 1 and maps.min() >= 0
     assert maps[..., 14:].mean() > maps[..., :14].mean()
+
+
+def test_a_graphs_constants_do_not_depend_on_the_order_of_a_sum():
+    random = np.random.default_rng(0)
+    left, right = (random.normal(size=own).astype(np.float32) for own in ((16, 37), (37, 384)))
+    order = random.permutation(37)
+    np.testing.assert_array_equal(product(left, right), product(left[:, order], right[order]))

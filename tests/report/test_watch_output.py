@@ -23,6 +23,7 @@ def result(domains):
     shifted |= {"estimate": {"accuracy": 0.77, "low": 0.11, "high": 0.99, "doubts": []}}
     shifted |= {"answered": {"down": 0.9, "rings": 0.1}, "notes": ["A note."]}
     basis = {"false_alarm_rate": 0.05, "reference": "target", "expected": same["answered"]}
+    basis["task"] = "classify"
     return basis | {"batches": [same, shifted, same | {"estimate": None}]}
 
 

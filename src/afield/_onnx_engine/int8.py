@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from afield._arrays import Array
+from afield._arrays import Array, product
 from afield._linear import Linear
 
 _LARGEST, _TINY = 127, 1e-6
@@ -48,7 +48,7 @@ def rounded(layer: Linear, channels: Channels, is_centred: bool) -> Rounded:
     steps = np.maximum(np.abs(weight).max(0), pairs).clip(min=_TINY**2) / _LARGEST
     whole = np.rint(weight / steps)
     # At the inputs' mean, the rounding changes nothing.
-    bias = layer.logits(channels.mean)
+    bias = product(channels.mean, layer.weight) + layer.bias
     if not is_centred:
-        bias = bias - channels.mean / channels.scale @ whole * steps
+        bias = bias - product(channels.mean / channels.scale, whole) * steps
     return Rounded(whole.astype(np.int8), steps, bias)

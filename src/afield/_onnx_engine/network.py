@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from onnx import TensorProto
 
-from afield._arrays import Array
+from afield._arrays import Array, product
 from afield._linear import Linear
 from afield._onnx_engine.graph import Graph
 from afield._onnx_engine.int8 import Channels, rounded
@@ -79,7 +79,7 @@ class Network:
         scores = graph("Gemm", graph("Reshape", sought, [heads, width]), normed, transB=1)
         found = graph("Reshape", graph("MatMul", graph("Softmax", scores), normed), [heads, 1, -1])
         found = graph("MatMul", found, block.values.weight.reshape(width, heads, -1).swapaxes(0, 1))
-        bias = block.mixing.logits(block.values.bias)
+        bias = product(block.values.bias, block.mixing.weight) + block.mixing.bias
         found = graph("Gemm", graph("Reshape", found, [1, width]), block.mixing.weight, bias)
         return found if self._model.summary == "probe" else graph("Add", row, found)
 

@@ -1,4 +1,7 @@
-"""DINOv2 and the two halves of SigLIP as plain arrays, from their published weights."""
+"""DINOv2 and the two halves of SigLIP as plain arrays, from their published weights.
+
+int8 turns a change in a last digit into one in the second, so every constant must be exact.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -6,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from afield._arrays import Array
+from afield._arrays import Array, product
 from afield._encoders.weight_names import INSIDE, comparable
 from afield._linear import Linear
 from afield._store.architecture import BackboneSpec, Preprocessing
@@ -74,7 +77,7 @@ class Weights:
 
     def after_norm(self, name: str, layer: Linear) -> Linear:
         gain, bias = (self.array(f"{name}.{own}", len(layer.weight)) for own in ("weight", "bias"))
-        return Linear(gain[:, None] * layer.weight, bias @ layer.weight + layer.bias)
+        return Linear(gain[:, None] * layer.weight, product(bias, layer.weight) + layer.bias)
 
     def block(self, norms: list[str], attention: list[Linear], mlp: str) -> Block:
         width = len(attention[0].weight)
@@ -132,7 +135,7 @@ def _siglip_images(weights: Weights, how: Preprocessing) -> tuple[Patches, Trans
     joined = weights.array("head.attention.in_proj_weight", 3 * width, width)
     biases = weights.array("head.attention.in_proj_bias", 3 * width)
     asking, *others = map(Linear, np.hsplit(joined.T, 3), np.split(biases, 3))
-    query = asking.logits(weights.array("head.probe", 1, 1, width)[0, 0])
+    query = product(weights.array("head.probe", 1, 1, width)[0, 0], asking.weight) + asking.bias
     mixing = weights.linear("head.attention.out_proj", width, width)
     attention = [Linear(np.zeros_like(asking.weight), query), *others, mixing]
     pooling = weights.block(["post_layernorm", "head.layernorm"], attention, "head.mlp")
@@ -169,10 +172,10 @@ def _patches(weights: Weights, name: str, positions: Array, how: Preprocessing) 
     if not all(grid := (how.size[0] // side, how.size[1] // side)) or how.bgr:
         raise ValueError("it cannot take such images")
     kernels = kernels.transpose(2, 3, 1, 0) / np.array(how.deviation, np.float32)[:, None]
-    bias = weights.array(f"{name}.bias", width) - np.array(how.mean, "f") @ kernels.sum((0, 1))
+    bias = weights.array(f"{name}.bias", width) - product(np.array(how.mean), kernels.sum((0, 1)))
     square = positions.reshape(math.isqrt(len(positions)), -1, width)
     down, across = (_bicubic(len(square), length) for length in grid)
-    positions = (across @ np.tensordot(down, square, 1)).reshape(-1, width)
+    positions = product(across, np.tensordot(down.astype(float), square, 1)).reshape(-1, width)
     return Patches(side, grid, Linear(kernels.reshape(-1, width) / 255, bias + positions), None)
 
 
