@@ -101,6 +101,6 @@ SCENE = Scene(
     (SOURCE,),
     SITE,
     TEST,
-    {},
+    {"settings": {"lda.views": 60}},
     (15, 25),
 )

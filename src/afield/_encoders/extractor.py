@@ -9,7 +9,7 @@ import numpy as np
 from afield._arrays import Array
 from afield._encoders.base import BATCH, Encoder
 from afield._encoders.cache import FeatureCache
-from afield._images.augmentations import VERSION, augmented
+from afield._images.augmentations import augmented
 from afield._images.decode import Source, Unreadable, decode, digest_of
 from afield._images.parallel import attempt_each
 
@@ -23,8 +23,7 @@ class Picture(NamedTuple):
 
     @property
     def key(self) -> str:
-        view = "" if self.augmentation is None else f"-{self.augmentation}-{VERSION}"
-        return f"{self.digest}{view}"
+        return f"{self.digest}" + ("" if self.augmentation is None else f"-{self.augmentation}")
 
 
 class _Pending(NamedTuple):

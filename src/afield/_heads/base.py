@@ -13,7 +13,7 @@ FEWEST_TARGET_ROWS, MOST_TARGET_ROWS = 10, 8192
 
 
 class Augmentations(NamedTuple):
-    """The features of source images that were turned, recoloured or blurred."""
+    """The features of source images that were cropped, turned, recoloured or blurred."""
 
     rows: Array
     originals: Array  # the source row that each was made from

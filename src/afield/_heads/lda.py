@@ -21,6 +21,7 @@ from afield._needs import Needs
 
 _MOST_ROWS = 8192  # for the sources' covariance
 _CHANGES = {
+    "crop": "cropped",
     "turn": "turned or mirrored",
     "colour": "recoloured",
     "blur": "blurred",
@@ -48,7 +49,7 @@ class Lda(Head):
         shrinkage: float | None = Field(None, gt=0)  # by cross-validation if unset
         neighbours: int = Field(10, ge=0, le=1000)
         rounds: int = Field(5, ge=0, le=100)
-        views: int = Field(100, ge=0, le=100_000)
+        views: int = Field(400, ge=0, le=100_000)
 
     config: Config
     needs = Needs(target_if_given=True, stands_alone=True)

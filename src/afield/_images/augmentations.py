@@ -1,7 +1,4 @@
-"""Augmentations of an image, which show a head what may change without changing the class.
-
-None is a crop, which may cut off the very defect that makes the class.
-"""
+"""Augmentations of an image, which show a head what may change without changing the class."""
 
 from typing import Literal, get_args
 
@@ -11,11 +8,10 @@ from PIL import Image, ImageEnhance, ImageFilter
 from afield._images.decode import Pixels
 from afield._seeds import derive_seed
 
-Change = Literal["turn", "colour", "blur"]
+Change = Literal["crop", "turn", "colour", "blur"]
 CHANGES: tuple[Change, ...] = get_args(Change)
-_PROBABILITIES = (0.5, 0.6, 0.3)
-_GREY_SHARE, _MOST_HUE = 0.3, 0.1
-VERSION = 2  # in the keys of their cached features
+_PROBABILITIES = (0.7, 0.5, 0.6, 0.3)
+_SMALLEST_AREA, _GREY_SHARE, _MOST_HUE = 0.3, 0.3, 0.1
 
 
 def changes_in(digest: str, number: int) -> tuple[Change, ...]:
@@ -34,6 +30,13 @@ def augmented(pixels: Pixels, digest: str, number: int) -> Pixels:
         image = _MAKERS[change](image, random)
         image = image.resize(original.size, Image.Resampling.BILINEAR)
     return np.asarray(image)
+
+
+def _cropped(image: Image.Image, random: np.random.Generator) -> Image.Image:
+    area, aspect = random.uniform(_SMALLEST_AREA, 1), (4 / 3) ** random.uniform(-1, 1)
+    sides = np.sqrt([area * aspect, area / aspect]).clip(max=1) * image.size
+    left, top = random.random(2) * (image.size - sides)
+    return image.crop((left, top, left + sides[0], top + sides[1]))
 
 
 def _turned(image: Image.Image, random: np.random.Generator) -> Image.Image:
@@ -55,4 +58,4 @@ def _blurred(image: Image.Image, random: np.random.Generator) -> Image.Image:
     return image.filter(ImageFilter.GaussianBlur(min(image.size) * random.uniform(0.003, 0.015)))
 
 
-_MAKERS = {"turn": _turned, "colour": _recoloured, "blur": _blurred}
+_MAKERS = {"crop": _cropped, "turn": _turned, "colour": _recoloured, "blur": _blurred}
