@@ -1,6 +1,6 @@
 """A model that was fitted in int8 and is then run in floats, as on a GPU.
 
-python benchmarks/precision.py --data field --seeds 0
+python benchmarks/precision.py --data field
 """
 
 import numpy as np

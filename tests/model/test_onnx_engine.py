@@ -114,7 +114,7 @@ def test_no_pair_of_weights_can_overflow_and_the_mean_input_is_exact(seed, width
 
 @pytest.mark.parametrize("kind", ["dinov2", "both"])
 def test_a_model_computes_as_it_was_fitted_from_its_two_files_and_in_onnx(
-    folders, kind, domains, tmp_path, monkeypatch
+    folders, kind, domains, tmp_path, monkeypatch, capsys
 ):
     night = domains / "night"
     run = train(domains, tmp_path / "run", folders[kind], target=night)
@@ -127,6 +127,7 @@ def test_a_model_computes_as_it_was_fitted_from_its_two_files_and_in_onnx(
     monkeypatch.setattr(calibration, "calibrate", lambda *_: pytest.fail("calibrated again"))
     assert np.array_equal(probabilities(afield.load(shipped), night), expected)
     assert not os.path.exists(tmp_path / "no cache")
+    assert "Cannot read" not in capsys.readouterr().err
 
     file = afield.export(shipped)
     np.testing.assert_allclose(probabilities(afield.load(file), night), expected, atol=1e-4)

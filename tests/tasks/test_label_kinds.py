@@ -45,7 +45,9 @@ def test_any_way_to_join_tags(table, both):
     assert labels("multilabel", table("tags", "rust", both, "", "scab", "scab"))[:4] == WANTED
 
 
-@pytest.mark.parametrize(("yes", "no"), [(1, 0), ("TRUE", "false"), ("x", ""), (1.0, -1)])
+@pytest.mark.parametrize(
+    ("yes", "no"), [(1, 0), ("TRUE", "false"), ("WAHR", "FALSCH"), ("x", ""), (1.0, -1)]
+)
 def test_a_column_for_each_tag(table, yes, no):
     rows = (yes, no), (yes, yes), (no, no), (no, yes)
     assert labels("multilabel", table("rust scab", *rows)) == WANTED
@@ -142,3 +144,81 @@ def test_only_labels_that_leave_no_doubt_choose_the_task(table, tmp_path, cli):
     assert task("weight", [f"{n}.5" for n in range(18)], "b") == "regression"
     with pytest.raises(afield.UserError, match=r"--task multilabel.*label_kind=classes"):
         task("label", ["a", "a, b", "b"] * 6, "c")
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("tag1 tag2", [("rust", ""), ("scab", "rust"), ("", ""), ("scab", "")]),
+        ("label label2", [("rust", ""), ("rust", "scab"), ("-", ""), ("scab", "NaN")]),
+        ("leaf seen", [("rust", 1), ("rust;scab", 0), ("no tags", 1), ("scab;", 0)]),
+        ("labels", ["rust", "rust/scab", "", "scab"]),
+        ("labels", ["rust;", "rust, scab", "", "scab"]),
+    ],
+)
+def test_other_layouts_of_tags(table, header, rows):
+    assert labels("multilabel", table(header, *rows)) == WANTED
+
+
+@pytest.mark.parametrize("column", ["present", "Confidence"])
+def test_a_row_for_each_image_and_tag_says_whether_it_applies(table, tmp_path, column):
+    table("label", *WANTED)
+    rows = [(f"{n}.png", t, int(t in own)) for n, own in enumerate(WANTED) for t in WANTED[::3]]
+    path = write_table(tmp_path / "long.csv", rows, ("path", "label", column))
+    assert labels("multilabel", str(path)) == WANTED
+
+
+def test_odd_cells_cost_no_tag_in_silence(table):
+    rows = [(n % 2, "unsure" if n < 3 else n % 2) for n in range(12)]
+    with pytest.raises(afield.UserError, match="line 2: the tag 'scab' has 'unsure'"):
+        labels("multilabel", table("rust scab", *rows))
+
+
+def test_a_tag_with_no_column_in_one_source_is_uncertain_there(table, tmp_path):
+    both = table("rust scab", (1, 0), (0, 1), (1, 1), name="both.csv")
+    picture("rings", seed=9).save(tmp_path / "9.png")
+    one = write_table(tmp_path / "one.csv", [("9.png", 1)], ("path", "rust"))
+    roles = TASKS["multilabel"].read_roles(DataConfig(sources=[both, str(one)]))
+    assert [own.label for own in roles.sources] == ["rust", "scab", "rust;scab", "rust;scab?"]
+
+
+def later(task, path, outputs, **options):
+    found = read_table(path, None, Columns(kind=TASKS[task].labels), outputs, {}, **options)
+    return [item.label for item in found.items if item.label]
+
+
+def test_a_begun_list_with_a_column_of_comments_has_unanswered_rows(table):
+    path = table("label comment", ("rust", "clear"), *[("", "")] * 6)
+    assert later("multilabel", path, ["rust", "scab"]) == ["rust"]
+
+
+def test_a_misspelt_tag_is_not_scored_as_absent(table):
+    tags = ["rust", "vegetation"]
+    assert later("multilabel", table("tags", "rust;mould"), tags, to_score=True) == ["rust"]
+    with pytest.raises(afield.UserError, match="vegitation"):
+        later("multilabel", table("tags", "rust;vegitation"), tags, to_score=True)
+
+
+def test_a_model_keeps_to_its_column_and_unit(table):
+    path = table("size weight", ("3 mm", 7.5), ("4 mm", 8.5))
+    outputs = TASKS["regression"].read_roles(DataConfig(sources=[path], label_column="size")).named
+    assert later("regression", path, outputs) == ["3", "4"]
+    with pytest.raises(afield.UserError, match="Use one unit"):
+        later("regression", table("size", "3 cm"), outputs)
+    with pytest.raises(afield.UserError, match="Use one unit"):
+        Numbers().typed("3 cm", outputs)
+    with pytest.raises(afield.UserError, match="could be in any of"):
+        later("regression", table("cells weight", (3, 7.5)), outputs)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["990", "1.100"], "could be 1100 or 1.100"),
+        (["10%", "0.15"], "among percentages"),
+        (["12", "-999"], "missing value"),
+    ],
+)
+def test_numbers_that_hardly_mean_what_they_say(table, cells, cause):
+    with pytest.raises(afield.UserError, match=cause):
+        labels("regression", table("value", *cells))

@@ -58,8 +58,14 @@ class RowCache:
             while _bytes_in(connection) > self._most_bytes and _drop_oldest(connection):
                 connection.executescript("PRAGMA incremental_vacuum")
 
+    def has_room_for(self, row: bytes) -> bool:
+        """A larger one would push out most of the others."""
+        return 4 * len(row) <= self._most_bytes
+
     def _first(self, query: str, key: str) -> object:
         with self._guarded("read"):
+            if not (self._writes or self._file.exists()):  # connecting would create it
+                return None
             connection = self._opened()
             if self._is_set_up or connection.execute("PRAGMA table_info(rows)").fetchall():
                 return next(iter(connection.execute(query, (key,)).fetchall()), [None])[0]
@@ -69,8 +75,6 @@ class RowCache:
         if self._connection is None:
             if self._writes:
                 self._file.parent.mkdir(parents=True, exist_ok=True)
-            else:
-                self._file.stat()  # connecting would create it
             # By its path, as SQLite refuses a URI that names a server, which a UNC path's does.
             self._connection = sqlite3.connect(self._file, _WAIT_SECONDS, check_same_thread=False)
             self._close = weakref.finalize(self, self._connection.close)

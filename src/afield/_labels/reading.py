@@ -52,6 +52,11 @@ def as_items(records: Iterable[Record], skipped: dict[str, str]) -> list[Item]:
     return items_of(records, digests)
 
 
+def _is_misspelt(name: str, names: Sequence[str]) -> bool:
+    alike = difflib.get_close_matches(name, names, cutoff=0.8)
+    return any([*filter(str.isdigit, own)] == [*filter(str.isdigit, name)] for own in alike)
+
+
 def read_table(
     path: str,
     root: str | None,
@@ -79,7 +84,8 @@ def read_table(
     settle_held_out(reading, classes, columns.kind)
     if reading.problem:
         raise UserError(f"{reading.problem} Give each image the name of one class.")
-    for name in () if to_score else reading.strays:
+    # Scoring leaves out a tag that the model lacks, but a misspelt one would count as absent.
+    for name in (own for own in reading.strays if not to_score or _is_misspelt(own, classes)):
         raise UserError(
             f"{reading.path} has the tag '{name[:80]}', which the model lacks."
             f" {suggest(name, classes)} To add a tag, train again with this table as a source."

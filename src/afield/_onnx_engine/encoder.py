@@ -190,7 +190,9 @@ class Single(OnnxEncoder):
         about = _VERSION, digest, self.spec.model_dump_json(), self.preprocessing.model_dump_json()
         key = f"int8-{hashlib.sha256(repr(about).encode()).hexdigest()}"
         if (content := self._cache.read(key)) is None:
-            self._cache.write({key: (content := make())})
+            content = make()
+            if self._cache.has_room_for(content):
+                self._cache.write({key: content})
         return content
 
     def _session(self, is_alone: bool) -> Any:

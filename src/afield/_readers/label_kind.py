@@ -26,7 +26,7 @@ class LabelKind(Protocol):
     def typed(self, text: str, known: Sequence[str]) -> str:
         """One label, as a person gave it on the page."""
 
-    def names_in(self, label: str) -> list[str]:
+    def names_in(self, label: str, known: Sequence[str] = ()) -> list[str]:
         """The outputs that it is an example of."""
 
 

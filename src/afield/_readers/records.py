@@ -74,6 +74,7 @@ class Reading:
     likely_groups: list[str] = field(default_factory=list)
     hint: str = ""  # how to get labels, where it has none
     label_column: str | None = None  # whose cells are the labels, and "" for a list
+    output_columns: list[str] = field(default_factory=list)  # each of a tag, or of a number
     several: dict[str, int] = field(default_factory=dict)  # rows with several labels, by those
     labelled_rows: int = 0  # of the table that has such rows
     problem: str = ""  # why its labels cannot be learnt as classes

@@ -41,7 +41,7 @@ def accuracy(batch: Batch) -> str:
 
 def remarks(batch: Batch) -> list[str]:
     doubts = (batch["estimate"] or {}).get("doubts", [])
-    moves = _moves(batch) if [*batch["answered"]] != ["value"] else []
+    moves = _moves(batch) if len(batch["answered"]) > 1 else []  # a number is no share
     return [*(f"Doubt: {doubt}" for doubt in doubts), *batch["notes"], *moves]
 
 

@@ -55,6 +55,7 @@ class Session:
             self.queues["suspects"] = suspects
         task = task_named(load_card(run).task)
         self._kind, self._widget = task.labels, task.widget
+        self._outputs = dataset.classes
         self._keys = Keys(lineage.runs, load_card(first).labels)
         self._examples = _examples(dataset, self._names_in, leave_out=suspects.images)
         self.images = {
@@ -169,7 +170,7 @@ class Session:
         }
 
     def _names_in(self, label: str) -> list[str]:
-        return self._kind.names_in(label) if self._kind else [label]
+        return self._kind.names_in(label, self._outputs) if self._kind else [label]
 
     def _class_rows(self, name: QueueName) -> list[dict[str, Any]]:
         queue, labelled = self.queues[name], defaultdict(list)

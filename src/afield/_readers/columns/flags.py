@@ -11,8 +11,8 @@ from afield._readers.records import Reading
 from afield._readers.tables import SEVERAL
 
 _WORDS = {
-    **dict.fromkeys(("true", "yes", "x"), 1),
-    **dict.fromkeys(("false", "no", "", "nan", "na", "n/a"), 0),
+    **dict.fromkeys(("true", "yes", "x", "wahr", "vrai", "verdadero", "vero"), 1),
+    **dict.fromkeys(("false", "no", "", "nan", "na", "n/a", "falsch", "faux", "falso"), 0),
 }
 _NO_CLASS = ("unlabeled", "unlabelled")
 _ROUNDING = 0.035  # how far from 1 a row of rounded probabilities may add up

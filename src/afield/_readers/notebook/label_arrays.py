@@ -41,7 +41,8 @@ def label_of(value: Any, names: Sequence[str] = ()) -> Any:
         if not set(row) <= {0, 1}:
             raise UserError(
                 f"A label is a row of {len(row):,} numbers that are not all 0 or 1. Give each"
-                " image one class, as labels.argmax(1) does with probabilities."
+                " image one class, as labels.argmax(1) does with probabilities. Give tags with"
+                " missing cells as a DataFrame."
             )
         row = [index for index, is_on in enumerate(row) if is_on]
     return named(row[0] if len(row) == 1 else row, names)

@@ -31,6 +31,10 @@ class MultiLabel(LinearTask):
         }
         if not roles.named:
             raise UserError("No source image has a tag. Name their column with --label-column.")
+        if len({record.label for record in roles.sources}) < 2:
+            raise UserError(
+                "Every source image has the same tags. List only those that apply to each image."
+            )
         if absent := [name for name in roles.named if name not in used]:
             raise UserError(f"--classes names {first_few(absent)}, which no source image has.")
 

@@ -17,7 +17,7 @@ from afield._store.dataset import Dataset
 from afield._store.model import FittedModel
 from afield._tasks.linear.scheme import Held, Scheme, corrected, narrow, rescaled
 from afield._tasks.regression.model import Regressor, rule_of
-from afield._tasks.regression.reading import VALUE, spelt
+from afield._tasks.regression.reading import spelt
 
 _COVERAGE, _NO_LIMIT = 0.9, 1e9
 _PILE = 0.1  # of the labels, which show by sharing the lowest or highest value that it is a limit
@@ -164,8 +164,8 @@ class ValueScheme(Scheme):
         return [_BASES[card.values.basis] + reach * (card.values.basis != "none")]
 
     def moves(self, usual: Mapping[str, float], now: Mapping[str, float]) -> list[str]:
-        before = f", where {self.shown(usual[VALUE])} is usual" if usual else ""
-        return [f"The mean answer is {self.shown(now[VALUE])}{before}."]
+        before = f", where {self.shown(*usual.values())} is usual" if usual else ""
+        return [f"The mean answer is {self.shown(*now.values())}{before}."]
 
 
 def _with(model: FittedModel, **changes: object) -> FittedModel:
