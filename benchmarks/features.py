@@ -75,14 +75,14 @@ def rivals_of(run: Path, scratch: Path) -> dict[str, Work]:
 
 
 def integer_peak() -> tuple[Work, float]:
-    """One large product on every core, and its operations."""
-    graph, shape = Graph(), (2048, 768)
+    """One product on every core, and its operations. It is deep, so that memory does not bind."""
+    graph, shape = Graph(), (512, 2048)
     product = graph(
-        "MatMulInteger", graph.input("images", np.uint8, 1, *shape), np.ones((768, 768), "i1")
+        "MatMulInteger", graph.input("images", np.uint8, 1, *shape), np.ones(shape[::-1], "i1")
     )
     work = an_image_a_core(session_of(graph.finished({"sums": product}).SerializeToString(), 1))
-    rows = np.ones((16 * threads(), *shape), np.uint8)
-    return lambda _: work(rows), 2.0 * rows.size * 768
+    rows = np.ones((64 * threads(), *shape), np.uint8)
+    return lambda _: work(rows), 2.0 * rows.size * shape[0]
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 python benchmarks/starting.py commands SOURCE TARGET --baseline OLD/src
 python benchmarks/starting.py train PHOTOS
+python benchmarks/starting.py growth PHOTOS
 
 Each folder holds a folder for each class. OLD is a checkout of the earlier afield.
 """
@@ -10,10 +11,12 @@ import argparse
 import csv
 import itertools
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -75,6 +78,20 @@ def train(options: argparse.Namespace, scratch: Path) -> None:
     show("train", race({"afield": ours, "plain script": theirs}, options.rounds, warm=False))
 
 
+def growth(options: argparse.Namespace, scratch: Path) -> None:
+    """`train` on a tenth of the images and then on all, each from an empty cache. Linux only."""
+    files = sorted(options.folder.resolve().glob("**/*/*.*"))
+    for step in (10, 1):
+        (folder := scratch / str(step)).mkdir()
+        with (table := folder / "labels.csv").open("w", newline="") as file:
+            rows = [(own, own.parent.name) for own in files[::step]]
+            csv.writer(file).writerows([("path", "label"), *rows])
+        work = partial(command_of(folder / "cache"), "train", table, "--out", folder / "run")
+        (seconds,) = race({"": work}, 1, warm=False)[""]
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+        print(f"{len(rows):,} images: {seconds:.0f} s and {peak:,.0f} MB at the peak.", flush=True)
+
+
 def plain(options: argparse.Namespace, scratch: Path) -> None:
     """What a careful user writes: bf16 where the CPU has it, and a cross-validated probe."""
     import torch
@@ -93,7 +110,7 @@ def plain(options: argparse.Namespace, scratch: Path) -> None:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (commands, train, plain)}
+    jobs = {job.__name__: job for job in (commands, train, growth, plain)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("folder", type=Path)
