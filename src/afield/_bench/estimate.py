@@ -82,7 +82,10 @@ class _EnoughSteps(Exception):
 
 
 def _seconds_a_step(cell: Cell, config: Config) -> float | None:
-    """Train on a few of the cell's images, in a folder that is thrown away."""
+    """Train on a few of the cell's images, in a folder that is thrown away.
+
+    This leaves out reading the images, computing a frozen backbone's features, and scoring.
+    """
     times: list[float] = []
 
     class Stopwatch(Method):

@@ -32,20 +32,22 @@ class Reid(Task):
     template = "reid/report.html"
 
     def defaults(self, model: ModelConfig, stated: set[str]) -> dict[str, dict[str, Any]]:
-        layers: dict[str, Any] = {"standardize": True}
+        layers: dict[str, Any] = {"standardize": True}  # a centred embedding suits cosines
         if model.backbone != "osnet":
+            # Larger last maps keep small details. A frozen backbone needs a layer that learns.
             layers |= {"last_stride": 1, "neck": [512] if model.freeze else []}
         if model.pretrained and not model.weights:
             layers["backbone"] = _BACKBONE
         train = {"batch_size": 64, "sampler": "pooled", "label_smoothing": 0.1}
         if not stated & {"train.sampler", "train.domains_per_batch"}:  # other ways to fill a batch
+            # The triplet loss (Hermans et al., 2017) needs several images of each identity.
             train |= {"images_per_class": 4, "triplet_weight": 0.2}
         return {
             "data": {"validation": 0.0},  # new identities are the only telling test
             "model": {"image_size": (128, 64), **layers},
-            "augment": {"color": 0.1, "shift": 0.05},
+            "augment": {"color": 0.1, "shift": 0.05},  # random erasing hurts across data sets
             "train": train,
-            "optimizer": {"lr": 1e-3, "warmup": 0.1},
+            "optimizer": {"lr": 1e-3, "warmup": 0.1},  # or the new classifier spoils the backbone
             "mixstyle": {"sites": [1, 2]},
         }
 

@@ -26,7 +26,7 @@ class Dsn(Method):
 
     class Config(Method.Config):
         alpha: float = Field(0.01, ge=0)  # reconstruction
-        beta: float = Field(0.05, ge=0)  # difference
+        beta: float = Field(0.05, ge=0)  # difference; a tiny term, but 5 or 50 is no better
         gamma: float = Field(0.25, ge=0)  # similarity
         similarity: Literal["dann", "mmd", "both"] = "dann"
         reconstruction: Literal["scale_invariant", "mse", "l2"] = "scale_invariant"

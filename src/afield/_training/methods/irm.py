@@ -14,7 +14,9 @@ class Irm(Method):
 
     class Config(Method.Config):
         weight: float = Field(100.0, ge=0)
+        # Long, since little is learnt of the task once the loss is divided by the weight.
         warmup: float = Field(0.4, ge=0, le=1)
+        # The halves' product is noisy and can be negative, so small batches fail to learn by it.
         halves: bool = False
 
     config: Config

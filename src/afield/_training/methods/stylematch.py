@@ -19,6 +19,7 @@ class StyleMatch(GuessingMethod):
     """FixMatch with a stochastic classifier, and a view in another's style (Zhou et al., 2021).
 
     The network's last layer holds the classifier's mean, so the saved model is an ordinary one.
+    It keeps a bias, which the paper's lacks.
     """
 
     class Config(GuessingMethod.Config):

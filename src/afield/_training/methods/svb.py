@@ -17,12 +17,13 @@ class Svb(BoundaryMethod):
     """OSBP with balanced singular values and aligned known classes (Zhang and Zhu)."""
 
     class Config(BoundaryMethod.Config):
+        # Small, since the term also pushes the images of one class apart.
         balance_weight: float = Field(0.1, ge=0)
         singular_values: int = Field(1, ge=1)
         unit_rows: bool = True
         align_weight: float = Field(0.25, ge=0)
         threshold: float = Field(0.8, ge=0, lt=1)
-        even_critic: bool = False
+        even_critic: bool = False  # it pulls images of unknown classes into the known ones
 
     config: Config
 
