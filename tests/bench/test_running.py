@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -141,6 +142,24 @@ def test_other_settings_are_refused_and_nothing_changes(cli, recipe, domains, tm
     assert "0 of 1 cells are left" in cli("bench", recipe(), *command, *incidental).err
     (out / "cells/erm/day/seed-0.json").unlink()
     assert "has no record of" in cli("bench", recipe(), *command, *incidental).err
+
+
+def test_a_table_never_comes_from_data_that_have_since_changed(recipe, domains, tmp_path):
+    data = shutil.copytree(domains, tmp_path / "data")
+    asked = {"data": data, "out": tmp_path / "out", "tasks": "day"}
+    first = afield.bench(recipe(), **asked)
+    one, other = (min(folder.iterdir()) for folder in sorted((data / "day").iterdir())[:2])
+    content, relabelled = one.read_bytes(), other.with_name(f"moved{one.suffix}")
+
+    for path, written in ((one, other.read_bytes()), (relabelled, content), (None, None)):
+        one.unlink()
+        if path:
+            path.write_bytes(written)
+        with pytest.raises(afield.UserError, match="added, removed or changed"):
+            afield.bench(recipe(), **asked)
+        relabelled.unlink(missing_ok=True)
+        one.write_bytes(content)
+    assert afield.bench(recipe(), **asked).runs == first.runs
 
 
 def test_narrowed_benches_share_cells_and_keep_their_own_tables(recipe, domains, tmp_path):

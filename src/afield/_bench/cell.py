@@ -1,6 +1,7 @@
 """One run of a bench: an ordinary run folder, and beside it a record of what was asked for."""
 
 import gc
+import hashlib
 import time
 import tomllib
 import traceback
@@ -16,6 +17,7 @@ from afield._config.config import Config, resolve
 from afield._config.methods import known_methods
 from afield._config.recipes import Tables, as_tables, built_in_recipes, read_recipe
 from afield._console import log
+from afield._dataset.survey import digest_all
 from afield._errors import RunError, UserError, first_few
 from afield._files import explaining_write_errors
 from afield._pipeline.run import Run
@@ -27,6 +29,7 @@ from afield._training.methods.base import Method
 _INCIDENTAL = {"train.device", "train.checkpoint_seconds", "train.report", "data.memory_gb"}
 _INCIDENTAL |= {"auto.chosen"}
 State = Literal["new", "broken", "finished"]
+_MEND = "Choose another --out, or delete that folder to run it again."
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Cell:
 
     @property
     def record(self) -> dict[str, Any]:
-        """The `settings` asked for, and then the `seconds` of an unbroken run or an `error`."""
+        """`settings`, the `images`' checksum, and an unbroken run's `seconds` or an `error`."""
         file = self._record_file
         stored = formats.BENCH_CELL.read_json(file) if file.is_file() else {}
         formats.validated(Record, stored, file)
@@ -85,27 +88,39 @@ class Cell:
         """Refuse a run on disk that was made with other settings."""
         if self.state == "new":
             return
-        mend = "Choose another --out, or delete that folder to run it again."
-        if not isinstance(recorded := self.record.get("settings"), dict):
-            raise UserError(f"{self.folder} holds a run that bench has no record of. {mend}")
+        record = self.record
+        if not isinstance(recorded := record.get("settings"), dict):
+            raise UserError(f"{self.folder} holds a run that bench has no record of. {_MEND}")
         try:
             # Resolved again, so that any other setting newer than the run counts as its default.
             before = _flat(_tables(resolve(None, recorded, known_methods(self._own))))
         except UserError as error:
-            raise UserError(f"{self.folder} was run with other settings. {error} {mend}") from None
+            raise UserError(f"{self.folder} was run with other settings. {error} {_MEND}") from None
         now = _flat(_tables(self.config()))
         keys = (before.keys() | now.keys()) - _INCIDENTAL
         changed = sorted(key for key in keys if before.get(key) != now.get(key))
-        for key in changed:
-            if key in self._stated or not self.record.get("had_other_defaults"):
-                raise UserError(
-                    f"{self.folder} was run with {key} = {before.get(key, 'unset')}, and now it"
-                    f" would be {now.get(key, 'unset')}. {mend}"
-                )
+        refused = self._stated & {*changed} if record.get("had_other_defaults") else changed
+        if key := min(refused, default=None):
+            raise UserError(
+                f"{self.folder} was run with {key} = {before.get(key, 'unset')}, and now it"
+                f" would be {now.get(key, 'unset')}. {_MEND}"
+            )
         if changed:
             log.warning(
                 f"{self.folder} is from an older afield, which had other defaults, and differs in"
                 f" {first_few(changed)}. Delete that folder to run it again."
+            )
+
+    def check_same_images(self, checksums: dict[str, str]) -> None:
+        """Refuse a run on disk whose data have changed. Cells share `checksums`, which it fills."""
+        if self.state == "new" or not (recorded := self.record.get("images")):
+            return
+        config = self.config()
+        if (key := config.train.task + config.data.model_dump_json()) not in checksums:
+            checksums[key] = _checksum_of_images(config)
+        if recorded != checksums[key]:
+            raise UserError(
+                f"Images or labels were added, removed or changed since {self.folder} ran. {_MEND}"
             )
 
     def run(self, announcement: str, wait: bool) -> bool:
@@ -131,9 +146,10 @@ class Cell:
 
     def _attempt(self) -> None:
         record: dict[str, Any] = {"settings": _tables(self.config())}
-        formats.BENCH_CELL.write_json(self._record_file, record)
-        began = time.monotonic()
         try:
+            record["images"] = _checksum_of_images(self.config())
+            formats.BENCH_CELL.write_json(self._record_file, record)
+            began = time.monotonic()
             if self.state == "broken":
                 resume(self.folder, methods=self._own)
             else:
@@ -172,6 +188,15 @@ def run_cells(cells: list[Cell]) -> None:
     held = [(title, cell) for title, cell in numbered if not cell.run(title, wait=False)]
     for title, cell in held:
         cell.run(title, wait=True)
+
+
+def _checksum_of_images(config: Config) -> str:
+    roles, found = config.read_roles(), hashlib.sha256()
+    digests = digest_all(roles.paths()).digests
+    for records in (roles.sources, roles.unlabeled, roles.target, roles.test, roles.gallery):
+        rows = (f"{digests.get(r.path)} {r.label} {r.domain} {r.split} {r.group}" for r in records)
+        found.update(repr(sorted(rows)).encode())
+    return found.hexdigest()
 
 
 def _tables(config: Config) -> Tables:

@@ -30,8 +30,10 @@ def check_out(out: Path, data: Path) -> None:
 
 
 def check_plan(plan: Plan) -> None:
+    checksums: dict[str, str] = {}
     for cell in plan.cells:
         cell.check_same()
+        cell.check_same_images(checksums)
     listed: tuple[object, Roles] | None = None  # one task's at a time, since it can be large
     checked = {(cell.task, cell.left_out or "", cell.row): cell for cell in plan.cells}
     unfinished = {(c.task, c.left_out or "", c.row) for c in plan.cells if c.state != "finished"}

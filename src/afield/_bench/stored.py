@@ -26,5 +26,6 @@ class Metrics(_Strict):
 
 class Record(_Strict):
     settings: Tables = {}
+    images: str = ""
     seconds: float = Field(0, ge=0, le=1e9)
     error: str = ""
