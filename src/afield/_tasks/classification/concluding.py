@@ -23,6 +23,8 @@ from afield._store.state import short_checksum
 from afield._tasks.classification.adapter import ClassifierAdapter, Learnt
 from afield._tasks.classification.measuring import Measured, measure
 
+# A class is sought if --priors gives it at most the first share. One that --recall names is sought
+# up to the second share of the predictions, and for the first labels in any case.
 _RARE, _COMMON, _LABELS_TO_TELL = 0.1, 0.2, 20
 
 
