@@ -66,6 +66,12 @@ def scripted(monkeypatch):
     return script
 
 
+def as_strokes(folder):
+    for file in folder.glob("*/*"):
+        Image.open(file).convert("L").point(lambda grey: 255 * (grey > 200)).save(file)
+    return folder
+
+
 def planned(run):
     return tomllib.loads((run.path / "config.toml").read_text())
 
@@ -163,12 +169,32 @@ def test_an_open_set_target_gets_the_training_free_head(photos, tmp_path, cli):
     assert "no source has their class: slant (20)" in cli("evaluate", run.path, target).err
 
 
-def test_tiny_images_get_a_small_network_that_adapts(domains, tmp_path, scripted):
-    scripted(0.97)
-    config = planned(
-        afield.train(domains / "day", target=domains / "night", out=tmp_path / "a", steps=2)
-    )
-    assert (config["model"]["backbone"], config["train"]["method"]) == ("digits", "dann")
+@pytest.mark.parametrize(
+    ("are_strokes", "scores", "method"),
+    [
+        (False, [0.97], "lda"),
+        (False, [0.8, 0.84, 0.84], "lda"),
+        (False, [0.6, 0.97], "dann"),
+        (True, [0.97], "dann"),
+    ],
+)
+def test_tiny_images_get_a_small_network_if_they_are_strokes_or_it_is_clearly_better(
+    tmp_path, scripted, are_strokes, scores, method
+):
+    data = write_domains(tmp_path / "data", count=70, side=32)
+    if are_strokes:
+        as_strokes(data / "day")
+    scripted(*scores)
+    run = afield.train(data / "day", target=data / "night", out=tmp_path / "a", steps=2)
+    assert planned(run)["train"]["method"] == method
+    assert (planned(run)["model"]["backbone"] == "digits") == (method == "dann")
+
+
+def test_tiny_images_need_no_download(domains, tmp_path, monkeypatch, no_downloads):
+    monkeypatch.setattr(candidates, "PHOTO_BACKBONE", "facebook/dinov2-small")
+    config = planned(afield.train(domains / "day", out=tmp_path / "run", steps=2))
+    assert config["model"]["backbone"] == "digits"
+    assert any(reason.startswith("Not tried") for reason in config["auto"]["reasons"])
 
 
 def test_tiny_images_keep_their_colours_where_those_are_the_classes(tmp_path, monkeypatch):
@@ -178,7 +204,9 @@ def test_tiny_images_keep_their_colours_where_those_are_the_classes(tmp_path, mo
         for n in range(150):
             pixels = (colour + random.integers(-20, 20, (8, 8, 3))).astype(np.uint8)
             Image.fromarray(pixels).save(tmp_path / "data" / label / f"{n}.png")
-    run = afield.train(tmp_path / "data", out=tmp_path / "run", steps=20, image_size=8)
+    run = afield.train(
+        tmp_path / "data", out=tmp_path / "run", steps=20, image_size=8, freeze=False
+    )
     assert planned(run)["augment"]["invert"] == 0
     assert run.metrics["accuracy"] == 1
 
@@ -269,9 +297,10 @@ def test_a_class_whose_only_image_is_unreadable_does_not_upset_the_trials(photos
     assert afield.load(run).classes == list(CLASSES)
 
 
-def test_a_plan_repeated_with_a_head_leaves_its_training_behind(domains, tmp_path, scripted):
+def test_a_plan_repeated_with_a_head_leaves_its_training_behind(tmp_path, scripted):
     scripted(0.97)
-    first = afield.train(domains / "day", out=tmp_path / "a", budget="1s", batch_size=4)
+    strokes = as_strokes(write_domain(tmp_path / "day", side=32))
+    first = afield.train(strokes, out=tmp_path / "a", budget="1s", batch_size=4)
     again = planned(
         afield.train(recipe=first.path / "config.toml", method="lda", out=tmp_path / "b")
     )

@@ -76,7 +76,7 @@ def project(tmp_path_factory):
     """photos/<domain>/<class>, and the run runs/lima that the example of `train` makes of them."""
     folder = tmp_path_factory.mktemp("project")
     for site in ("berlin", "lagos", "lima", "oslo"):
-        # On smaller images, auto would train a network from random weights, which takes a minute.
+        # On smaller images, auto may try a network from random weights, which takes a minute.
         domain = write_domain(folder / "photos" / site, CLASSES[:2], count=6, side=64)
         for pattern, name in zip(CLASSES, ("cat", "dog"), strict=False):
             (domain / pattern).rename(domain / name)

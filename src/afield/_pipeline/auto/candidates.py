@@ -36,8 +36,10 @@ def candidates_for(facts: Facts) -> list[Candidate]:
     if not facts.may_train:
         return _frozen(facts)
     if facts.tiny and (facts.from_scratch or not facts.own_backbone):
-        pretrained = _frozen(facts) if facts.may_freeze else []
-        return [*_small(facts), *pretrained]
+        # However small the pictures, pretrained features carry over far better. Characters are the
+        # exception: a backbone made for photos hardly tells them apart, and a small network can.
+        frozen = _frozen(facts) if facts.may_freeze else []
+        return [*_small(facts), *frozen] if facts.are_strokes else [*frozen, *_small(facts)]
     if not facts.may_freeze:
         return _trained(facts)
     frozen = _frozen(facts)

@@ -2,20 +2,26 @@
 
 import statistics
 from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
 
 from afield._config.config import Config
 from afield._encoders.layouts import SMALL_BACKBONES
 from afield._errors import UserError
-from afield._images.decode import Unreadable, size_of
+from afield._images.decode import Unreadable, decode, size_of
+from afield._images.decoding import Decoding
 from afield._images.parallel import attempt_each
 from afield._store.dataset import Dataset, sample_rows
 
 _TINY_SIDE, _MEASURED_IMAGES = 48, 64
+_TWO_TONES = 7 / 8  # of an image. Digits and sketches have 0.9, and photos on white up to 0.84.
 
 
 @dataclass(frozen=True)
 class Facts:
     side: int  # the shorter one of a typical source image
+    are_strokes: bool  # on a plain ground, as characters are. Asked only of tiny images.
     classes: int
     has_sources: bool
     has_target: bool
@@ -42,8 +48,13 @@ def gather_facts(config: Config, dataset: Dataset) -> Facts:
     from_scratch = not model.weights and (model.backbone in SMALL_BACKBONES or not model.pretrained)
     # Someone who sets the optimiser expects the backbone to learn.
     wants_training = from_scratch or "optimizer" in config.given or bool(model.last_blocks)
+    side = statistics.median_low(sides or [224])
+    in_two_tones = partial(_share_in_two_tones, how=model.decoding((32, 32)))
+    tones = attempt_each(in_two_tones, paths if side <= _TINY_SIDE else [])
+    shares = [own for own in tones if not isinstance(own, Unreadable)]
     return Facts(
-        side=statistics.median_low(sides or [224]),
+        side=side,
+        are_strokes=statistics.median(shares or [0]) >= _TWO_TONES,
         classes=len(dataset.classes),
         has_sources=bool(dataset.train),
         has_target=bool(dataset.target),
@@ -56,3 +67,10 @@ def gather_facts(config: Config, dataset: Dataset) -> Facts:
         may_train=not model.freeze,
         chooses_mirroring="flip" not in config.given.get("augment", {}) and not model.last_blocks,
     )
+
+
+def _share_in_two_tones(path: str, how: Decoding) -> float:
+    """Of its values, those in the darkest or the lightest quarter of their range."""
+    values = decode(path, how).astype(float)
+    middle = (values.max() + values.min()) / 2
+    return float((np.abs(values - middle) > np.ptp(values) / 4).mean())

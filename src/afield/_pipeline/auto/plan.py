@@ -51,7 +51,7 @@ class _Planner:
 
     def plan(self) -> Config:
         self._describe_data()
-        first, *others = self._with_second_backbone(*candidates_for(self._facts))
+        first, *others = self._with_second_backbone(*self._at_hand(candidates_for(self._facts)))
         best = self._with_steps(self._small_enough(self._option(first)), runs=1, share=0.8)
         self._say(f"First choice: {self._name(best)}.")
         if best.config.model.freeze:
@@ -76,6 +76,17 @@ class _Planner:
         if self._budget:
             log.info(f"Expected time from here: about {duration(self._budget.run_seconds(*best))}.")
         return best.config.changed("auto", reasons=self._reasons, chosen=self._config.auto.chosen)
+
+    def _at_hand(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Tiny images can do without a backbone that cannot be downloaded."""
+        trained = [own for own in candidates if own.most_steps]
+        if self._facts.tiny and not self._facts.own_backbone and trained:
+            try:
+                self._option(candidates[0])
+            except UserError as error:
+                self._say(f"Not tried: {candidates[0].title}. {error}")
+                return trained
+        return candidates
 
     def _with_second_backbone(self, first: Candidate, *rest: Candidate) -> list[Candidate]:
         """With the image-text backbone beside the usual one, where there is time for it."""
