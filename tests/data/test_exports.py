@@ -160,11 +160,18 @@ def test_spellings_of_one_number_are_one_class(write):
     assert set(roles_of("both.csv")) == {("train", "1"), ("train", "01")}
 
 
-@pytest.mark.parametrize("label", ["-1", "#N/A"])
+@pytest.mark.parametrize("label", ["-1", "null"])
 def test_a_label_that_may_mean_none_gets_a_note(write, label):
     write("1.png", "2.png")
     table("t.csv", "path,label", "1.png,cat", f"2.png,{label}")
     assert "may mean unlabelled" in read_path("t.csv").notes[0]
+
+
+@pytest.mark.parametrize("label", ["#N/A", "#REF!", "<NA>"])
+def test_a_spreadsheets_error_is_no_class(write, label):
+    write("1.png", "2.png")
+    table("t.csv", "path,label", "1.png,cat", f"2.png,{label}")
+    assert [record.label for record in read_path("t.csv").records] == ["cat", None]
 
 
 def test_parquet_holds_its_images_and_its_class_names(write):

@@ -23,8 +23,10 @@ from afield._readers.parquet import read_parquet
 from afield._readers.records import Columns, Reading, Split, are_predictions, is_image_name
 from afield._readers.tables import Table, read_label_text
 
+# What a spreadsheet or pandas writes where a lookup found nothing.
+_NO_VALUE = {"#n/a", "#ref!", "#value!", "#name?", "#null!", "#div/0!", "#nv", "<na>"}
 _MAY_MEAN_NONE = {
-    *("-1", "-1.0", "#n/a", "n/a", "nan", "null", "<na>", "?", "#ref!", "#value!"),
+    *("-1", "-1.0", "n/a", "nan", "null", "?"),
     *("no_label", "unlabeled", "unlabelled", "_unlabeled"),
 }
 
@@ -147,6 +149,11 @@ class MissingImages(UserError):
 
 
 def _doubt_labels(reading: Reading) -> None:
+    if lost := [n for n, own in enumerate(reading.records) if str(own.label).lower() in _NO_VALUE]:
+        shown = reading.records[lost[0]].label
+        reading.notes.append(f"{reading.path}: rows with {shown} are unlabelled ({len(lost):,}).")
+        for row in lost:
+            reading.records[row] = reading.records[row]._replace(label=None)
     given = defaultdict(set)
     for record in reading.records:
         if record.label is not None:
