@@ -29,6 +29,19 @@ def test_paths_and_pil_images_get_the_same_answers(trained, domains):
     assert model.classes == list(CLASSES)
 
 
+def test_training_images_never_flatter_a_score_on_others(trained, domains, tmp_path, cli):
+    dataset = json.loads((trained / "images.json").read_text())
+    for model in map(afield.load, (trained, afield.export(trained, out=tmp_path / "m.onnx"))):
+        scores = model.evaluate(domains)
+        assert scores["images"] == len(dataset["validation"] + dataset["test"]) == 36
+        assert not scores["training_score"]
+
+    own = afield.load(trained).evaluate(domains / "day")
+    assert own["training_score"] and own["images"] == 30
+    printed = cli("evaluate", trained, domains / "day").out
+    assert "This is a training score" in printed and "random sample" not in printed
+
+
 def test_evaluate_repeats_the_test_score_of_the_run(trained, domains, cli):
     scores = json.loads(cli("evaluate", trained, domains / "night", "--json").out)
     metrics = afield.Run(trained).metrics

@@ -21,7 +21,6 @@ from afield._readers.records import Columns
 from afield._report.comparison import check_page_name, write_comparison
 from afield._store.card import UNKNOWN
 from afield._store.dataset import Item
-from afield._store.state import short_checksum
 from afield._tasks.answers import grouped, outputs_for, stacked
 from afield._tasks.base import Scorer, Task
 from afield._tasks.scoring import labelled_in
@@ -145,12 +144,12 @@ def _read(
 
 
 def _unlearnt(items: list[Item], names: list[str], models: list[Model]) -> tuple[list[Item], int]:
-    learnt: set[int] = set()
+    learnt: set[str] = set()
     for name, predictor in zip(names, (model._predictor for model in models), strict=True):
-        if (trained := predictor.trained) is None:
+        if predictor.trained is None:
             log.warning(f"{name} does not record its source images, so any of them still count.")
-        learnt |= predictor.learnt | (trained or set())
-    kept = [item for item in items if short_checksum(item.digest) not in learnt]
+        learnt |= predictor.learnt_among(item.digest for item in items)
+    kept = [item for item in items if item.digest not in learnt]
     if not kept:
         raise UserError(
             "No image is left to compare on: each has a class that no model knows, or a label that"

@@ -122,7 +122,9 @@ class Model(abc.ABC):
         site: str | None = None,
         random: bool = False,
     ) -> dict[str, Any]:
-        """Score the model on labelled images.
+        """Score the model on labelled images. Any that it learnt from are left out.
+
+        A run's own sources, given alone, are all scored, and "training_score" is then true.
 
         Args:
             path: One collection of labelled images, in any form that `afield.train` takes.

@@ -4,6 +4,7 @@ import abc
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from afield._console import log
 from afield._encoders.base import BATCH, Encoder
 from afield._encoders.cache import FeatureCache
 from afield._encoders.extractor import Extractor, Picture
+from afield._errors import UserError
 from afield._images.decode import Source, Unreadable
 from afield._images.decoding import Decoding
 from afield._images.forms import reading_notes
@@ -41,6 +43,11 @@ class Predictor(abc.ABC):
     @abc.abstractmethod
     def trained(self) -> frozenset[int] | None:
         """The same of its source images, if those are on record."""
+
+    def learnt_among(self, digests: Iterable[str]) -> set[str]:
+        """The images that cannot score it, whether of a source or a target."""
+        known = self.learnt | (self.trained or set())
+        return {digest for digest in digests if short_checksum(digest) in known}
 
     @abc.abstractmethod
     def at(self, site: str) -> "Predictor":
@@ -88,9 +95,12 @@ class RunPredictor(Predictor):
         self.checksum = checksum_of((folder / CARD).read_bytes())
         self.learnt = frozenset[int]().union(*(own.learnt for own in model.sites.values()))
 
-    @property
+    @cached_property
     def trained(self) -> frozenset[int] | None:
-        return trained_on(self.folder)
+        try:
+            return trained_on(self.folder)
+        except UserError:  # the model works without that file
+            return None
 
     def at(self, site: str) -> "RunPredictor":
         return RunPredictor(self.folder, self.model.at(site), self.encoder, self._outputs)

@@ -14,7 +14,6 @@ from afield._labels.samples import joined
 from afield._predict.model import Model, Scoring
 from afield._predict.predictor import Outputs
 from afield._store.dataset import Item
-from afield._store.state import short_checksum
 from afield._tasks.base import Task
 from afield._tasks.scoring import check_unlearnt, labelled_in
 
@@ -61,10 +60,11 @@ def evaluate_exported(task: Task, model: Model, path: str, asked: Scoring) -> di
     predictor = model._predictor
     table = read_table(path, asked.root, asked.columns, predictor.classes, {}, to_score=True)
     items, skipped = labelled_in(table), dict(table.unreadable)
-    learnt = {item.digest for item in items if short_checksum(item.digest) in predictor.learnt}
+    learnt = predictor.learnt_among(item.digest for item in items)
     rows = outputs_for(model, [item for item in items if item.digest not in learnt], skipped)
     check_unlearnt(items := [item for item in items if item.digest in rows], learnt, table.path)
     scores = task.scores(predictor.labels, grouped(items), stacked(rows, items))
     if not scores["images"]:
         raise UserError(f"{table.path} has none of the classes {first_few(predictor.classes)}.")
-    return scores | {"random": asked.random, "guarantee": None, "skipped": skipped}
+    about = {"random": asked.random, "guarantee": None, "training_score": False}
+    return scores | about | {"skipped": skipped}

@@ -22,6 +22,9 @@ from afield._store.labels import BY_THE_USER, Drawn
 from afield._store.model import FittedModel
 from afield._tasks.sites import site_of_labels
 
+ON_A_TRAINING_SCORE = (
+    "This is a training score: the model learnt from these images, so it says nothing about others."
+)
 _HOW_TO_LABEL = "Give class folders, or fill in a CSV's label column."
 
 
@@ -36,6 +39,7 @@ class Scored(NamedTuple):
     answers_a_draw: bool
     is_a_runs: bool  # whether the table is some run's own
     has_new_labels: bool  # which the run's store should keep
+    is_training_score: bool  # which is what a run's own sources, given alone, ask for
 
     def warn_of_the_chosen(self, is_left_out: bool) -> None:
         labels = (self.store.labels.get(i.digest) for i in self.table.items if i.label is not None)
@@ -75,7 +79,7 @@ def check_unlearnt(items: list[Item], learnt: set[str], path: str) -> None:
     if learnt and not items:
         raise UserError(
             f"The model learnt from the label of every image in {path}, so they cannot score"
-            " it. Its report has a figure by cross-validation, if the images were random."
+            " it. Give it others. Its report has any figure from validation or cross-validation."
         )
     if not items:
         raise UserError(f"None of the images in {path} can be read.")
@@ -90,22 +94,21 @@ def images_to_score(predictor: RunPredictor, path: str, asked: Scoring) -> Score
     table, origin = given_table(path, asked.root, asked.columns, model.card.classes, store, True)
     items, known = labelled_in(table), store.teaching().keys()
     sites, answers = _take_in(model, features, store, table, origin, asked)
-    learnt = model.learnt_among(item.digest for item in items)
-    items, skipped = [item for item in items if item.digest not in learnt], dict(table.unreadable)
     for note in reading_notes([item.path for item in items], predictor.decoding, "the input"):
         log.warning(note)
     gone = features.preload({item.digest: item.path for item in items})
-    skipped |= {item.path: gone[item.digest] for item in items if item.digest in gone}
+    skipped = table.unreadable | {i.path: gone[i.digest] for i in items if i.digest in gone}
+    learnt = predictor.learnt_among(given := {item.digest for item in items} - gone.keys())
+    sources = {item.digest for item in (*store.dataset.train, *store.dataset.validation)}
+    if is_training_score := bool(learnt) and given <= sources and not asked.random:
+        learnt = set()
     skipped = {table.as_given.get(file, file): reason for file, reason in skipped.items()}
     for file, reason in skipped.items():
         log.warning(f"Skipping {file}: {reason}.")
-    items, is_new = (
-        [i for i in items if i.digest not in gone],
-        bool(store.teaching().keys() - known),
-    )
-    return Scored(
-        features, store, table, items, learnt, skipped, sites, answers, bool(origin), is_new
-    )
+    items = [item for item in items if item.digest not in gone and item.digest not in learnt]
+    is_new = bool(store.teaching().keys() - known)
+    flags = answers, bool(origin), is_new, is_training_score
+    return Scored(features, store, table, items, learnt, skipped, sites, *flags)
 
 
 def _store_of(run: Path, model: FittedModel, asked: Scoring) -> LabelStore:

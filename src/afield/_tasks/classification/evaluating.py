@@ -49,6 +49,7 @@ def evaluate(predictor: RunPredictor, path: str, asked: Scoring) -> dict[str, An
         "random": bool(drawn or asked.random),
         "guarantee": _on_the_guarantee(model, features, items, weights),
         "skipped": given.skipped,
+        "training_score": given.is_training_score,
     }
     if asked.is_recorded and (run / run_folder.METRICS).is_file():
         # One site's head on another's images is not how the model does there.

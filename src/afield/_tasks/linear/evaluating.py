@@ -38,7 +38,8 @@ def evaluate(scheme: Scheme, predictor: RunPredictor, path: str, asked: Scoring)
             _record(scheme, run, model, given, measured)
         except (UserError, RunError) as error:
             log.warning(f"The run's own figures are not brought up to date. {error}")
-    return scores | {"random": bool(drawn or asked.random), "skipped": given.skipped}
+    about = {"skipped": given.skipped, "training_score": given.is_training_score}
+    return scores | {"random": bool(drawn or asked.random)} | about
 
 
 def _record(

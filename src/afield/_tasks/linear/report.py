@@ -14,6 +14,7 @@ from afield._store.metrics import Headline, LinearMetrics
 from afield._tasks.base import ReportValues
 from afield._tasks.linear.charts import read_charts
 from afield._tasks.linear.scheme import Scheme
+from afield._tasks.scoring import ON_A_TRAINING_SCORE
 
 _HOW = {
     "all": "all {} of its labelled images",
@@ -92,8 +93,10 @@ def print_run(scheme: Scheme, folder: Path) -> list[str]:
 def print_evaluation(scheme: Scheme, scores: dict[str, Any]) -> None:
     low, high = (scheme.shown(scores["interval"][end]) for end in ("low", "high"))
     start = "As they" if scores["random"] else "If these images"
+    span = f"{low} to {high}, 95 times in 100"
+    interval = f"{start} are a random sample, the {scheme.title} is {span}."
     say(
-        f"{start} are a random sample, the {scheme.title} is {low} to {high}, 95 times in 100.",
+        ON_A_TRAINING_SCORE if scores["training_score"] else interval,
         f"{scheme.constant_is} would score {scheme.shown(scores['constant'])}.",
     )
     _print(scheme.tables({"overall": scores}))

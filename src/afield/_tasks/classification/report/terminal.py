@@ -11,6 +11,7 @@ from afield._tasks.classification.report import answers
 from afield._tasks.classification.report.guarantee import on_holding
 from afield._tasks.classification.report.unscored import beside_table, classes_of
 from afield._tasks.classification.report.verdict import verdict_of
+from afield._tasks.scoring import ON_A_TRAINING_SCORE
 
 _OPEN_SET = {"hos": "HOS", "os": "OS", "os_star": "OS*", "unk": "UNK", "accuracy": "accuracy"}
 _CLOSED_SET = {"accuracy": "accuracy", "balanced_accuracy": "balanced"}
@@ -36,6 +37,10 @@ def print_evaluation(found: dict[str, Any]) -> None:
     """What `Model.evaluate` returns."""
     scores = Scores.model_validate(found)
     _print_scores({"overall": scores}, [*scores.recall, *found["unscored_classes"]])
+    if found["training_score"]:
+        say("", ON_A_TRAINING_SCORE, "")
+        _print_classes(scores)
+        return
     start = "As they" if found["random"] else "If these images"
     say("", f"{start} are a random sample, accuracy is {span(scores.interval)}.")
     if skipped := found.get("skipped_images"):
