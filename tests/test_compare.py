@@ -36,6 +36,8 @@ def test_a_gain_is_shown_on_the_images_that_neither_learnt_from(runs, domains, t
     assert by_class / 33 == pytest.approx(gain["accuracy"])
     assert {name: own["images"] for name, own in gain["per_site"].items()} == {"all": 30, "day": 3}
     assert page.read_text().count("<img") == 2 * len(gain["changed"])
+    assert found["lacks_taught"] and "no random sample" in page.read_text()
+    assert not afield.compare([first, second], on=domains / "day")["lacks_taught"]
     assert f"{first} is worse than {second}." in cli("compare", second, first, "--on", table).out
 
     # The file knows what it learnt from as well as its run does.
@@ -48,7 +50,9 @@ def test_a_gain_is_shown_on_the_images_that_neither_learnt_from(runs, domains, t
 def test_what_cannot_be_compared_gets_one_message(runs, tmp_path, cli):
     first, second, table = runs
     strangers = write_domain(tmp_path / "dusk", classes=("slant", "other"), count=2)
+    alien = quick_train(strangers, tmp_path / "alien", method="lda").path
     for words, cause in [
+        ([first, alien, "--on", table], "has none of the classes"),
         ([first, "--on", table], "two models or more"),
         ([first, second, "--on", strangers], "No image is left"),
         ([first, second, "--on", table, "--out", tmp_path / "page.txt"], "ending in .html"),

@@ -83,8 +83,10 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
 
     mlflow = MagicMock(spec=["start_run", "log_metrics", "log_params", "log_artifact"])
     monkeypatch.setitem(sys.modules, "mlflow", mlflow)
-    exec(to_mlflow, names)
-    assert mlflow.log_metrics.call_args.args[0]["validation_accuracy"] >= 0
+    whole = names["afield"].adapt(names["run"], labels="photos/lima", out="runs/whole")
+    exec(to_mlflow, names | {"run": whole})
+    logged = mlflow.log_metrics.call_args.args[0]
+    assert logged["measured_accuracy"] == whole.metrics["measured"]["accuracy"]
     assert [own.args[0].is_file() for own in mlflow.log_artifact.call_args_list] == [True] * 3
 
     files = sorted(Path("photos/berlin").glob("*/*.png"))

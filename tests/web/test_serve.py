@@ -142,12 +142,18 @@ def test_a_bad_body_gets_its_cause(exported, files, client_of, monkeypatch):
         ({"content": b"x", "headers": {"Content-Type": "multipart/form-data"}}, 400, "the form"),
         ({"json": {"picture": "x"}}, 400, "JSON needs 'image'"),
         ({"json": {"image": "é"}}, 400, "base64"),
+        ({"json": {"image": "@@@"}}, 400, "not valid base64"),
+        ({"json": {"image": "AAAA", "site": "night"}}, 400, "?site="),
+        ({"files": {"file": photo}, "data": {"site": "night"}}, 400, "?site="),
         ({"content": bytes(2 << 20)}, 413, "limit of 1 MB"),
         ({"content": iter([bytes(1 << 20)] * 2)}, 413, "limit of 1 MB"),  # of no stated size
     ]:
         response = client.post("/predict", **options)
         assert (response.status_code, cause in response.json()["detail"]) == (status, True)
-    assert client.post("/predict", content=photo).status_code == 200
+    before = client.get("/metrics").text
+    assert 'afield_answers_total{label="rings"} 0' in before and "afield_values" not in before
+    assert len(client.post("/predict", files={"files": photo}).json()) == 1
+    assert "422" not in client.get("/openapi.json").text
     assert client.get("/health").json()["waiting"] == 0
 
 

@@ -14,6 +14,7 @@ from afield._evaluation.resampling import interval
 from afield._labels.reading import read_table
 from afield._names import as_text, class_key
 from afield._pipeline.predict import load
+from afield._predict.exported import is_exported
 from afield._predict.model import Model
 from afield._predict.sources import StrPath, scratch
 from afield._readers.notebook.in_memory import Data, as_paths
@@ -21,6 +22,7 @@ from afield._readers.records import Columns
 from afield._report.comparison import check_page_name, write_comparison
 from afield._store.card import UNKNOWN
 from afield._store.dataset import Item
+from afield._store.state import short_checksum
 from afield._tasks.answers import grouped, outputs_for, stacked
 from afield._tasks.base import Scorer, Task
 from afield._tasks.scoring import labelled_in
@@ -58,7 +60,8 @@ def compare(
     Returns:
         The dict that `afield compare --json` prints. Each of its "models" has an "accuracy". Each
         of its "differences" has the gain in "accuracy" over the first, and the "low" and "high" of
-        its 95% interval. For tags the score is "macro_f1", and for numbers "mae".
+        its 95% interval. For tags the score is "macro_f1", and for numbers "mae". If
+        "lacks_taught", target images that taught a model were left out, and the rest are easier.
 
     Example:
         >>> later = afield.adapt("runs/lima", target="photos/oslo", out="runs/later")
@@ -70,12 +73,17 @@ def compare(
         raise UserError("Name two models or more to compare. evaluate scores one.")
     check_page_name(Path(out) if out else None)
     names, start = [os.fspath(own) for own in models], os.fspath(root) if root else None
-    loaded = [load(own, device="auto" if _is_onnx(own) else device or "auto") for own in names]
+    loaded = [
+        load(own, device="auto" if is_exported(Path(own)) else device or "auto") for own in names
+    ]
     task = _one_task(names, loaded)
     columns = Columns(image_column, label_column, group, task.labels)
     with scratch() as folder:
         items, skipped = _read(as_paths(on, folder, "images", start), start, columns, loaded)
-        items, left_out = _unlearnt(items, names, loaded)
+        given, items = items, _unlearnt(items, loaded)
+        taught = frozenset[int]().union(*(model._predictor.learnt for model in loaded))
+        if not task.labels:
+            _check_classes(items, names, loaded)
         rows = [outputs_for(model, items, skipped) for model in loaded]
         if not (items := [item for item in items if all(item.digest in own for own in rows)]):
             raise UserError("None of the images can be read.")
@@ -88,7 +96,8 @@ def compare(
             "task": task.name,
             "metric": task.headline,
             "images": len(items),
-            "left_out": left_out,
+            "left_out": len(given) - len(items),
+            "lacks_taught": any(short_checksum(item.digest) in taught for item in given),
             "skipped": skipped,
             "models": [
                 {"path": name, "model": model._predictor.checksum, **_figures(task, items, own)}
@@ -104,10 +113,6 @@ def compare(
             title, decoding = task.metrics[task.headline], loaded[0]._predictor.decoding
             write_comparison(result, title, task.lower_is_better, Path(out), decoding)
     return result
-
-
-def _is_onnx(name: str) -> bool:
-    return name.lower().endswith(".onnx")
 
 
 def _one_task(names: list[str], models: list[Model]) -> Task:
@@ -143,12 +148,19 @@ def _read(
     return items, skipped
 
 
-def _unlearnt(items: list[Item], names: list[str], models: list[Model]) -> tuple[list[Item], int]:
-    learnt: set[str] = set()
-    for name, predictor in zip(names, (model._predictor for model in models), strict=True):
-        if predictor.trained is None:
-            log.warning(f"{name} does not record its source images, so any of them still count.")
-        learnt |= predictor.learnt_among(item.digest for item in items)
+def _check_classes(items: list[Item], names: list[str], models: list[Model]) -> None:
+    shown = {str(item.label) for item in items}
+    for name, labels in zip(names, (model._predictor.labels for model in models), strict=True):
+        known = {*map(class_key, labels)}
+        if UNKNOWN not in labels and (lacked := {c for c in shown if class_key(c) not in known}):
+            if lacked == shown:
+                raise UserError(f"{name} has none of the classes {first_few(sorted(shown))}.")
+            log.warning(f"{name} lacks {first_few(sorted(lacked))}, so it gets those images wrong.")
+
+
+def _unlearnt(items: list[Item], models: list[Model]) -> list[Item]:
+    digests = [item.digest for item in items]
+    learnt = set[str]().union(*(model._predictor.learnt_among(digests) for model in models))
     kept = [item for item in items if item.digest not in learnt]
     if not kept:
         raise UserError(
@@ -157,7 +169,7 @@ def _unlearnt(items: list[Item], names: list[str], models: list[Model]) -> tuple
         )
     if count := len(items) - len(kept):
         log.warning(f"Left out, as a model learnt from their labels: {count:,} images.")
-    return kept, count
+    return kept
 
 
 def _figures(

@@ -46,6 +46,11 @@ class Predictor(abc.ABC):
 
     def learnt_among(self, digests: Iterable[str]) -> set[str]:
         """The images that cannot score it, whether of a source or a target."""
+        if self.trained is None:
+            log.warning(
+                f"The model {self.checksum} comes without its run, which lists its source images."
+                " Any of those among these will flatter it."
+            )
         known = self.learnt | (self.trained or set())
         return {digest for digest in digests if short_checksum(digest) in known}
 

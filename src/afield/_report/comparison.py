@@ -36,7 +36,7 @@ def write_comparison(
     for own in result["differences"]:
         for kind in ("worse", "better", "as wrong"):
             if shown := [one for one in own["changed"] if one["is"] == kind][:_MOST_PICTURED]:
-                captions = [f"is {o['label']}: {o['before']} → {o['after']}" for o in shown]
+                captions = [f"{o['before']} → {o['after']} (truly {o['label']})" for o in shown]
                 tiles = tiles_of_files([one["path"] for one in shown], captions, decoding)
                 sheets.append((own["path"], kind, own.get(kind), tiles))
     verdicts, tables = _verdicts(result, lower_is_better), _tables(result, title)
@@ -56,10 +56,15 @@ def _verdicts(result: Result, lower_is_better: bool) -> list[str]:
 
 
 def _basis(result: Result) -> str:
-    return (
-        f"Each model saw the same {result['images']:,} images. If those are a random sample, an"
-        " interval holds the true figure 95 times in 100."
-    )
+    saw = f"Each model saw the same {result['images']:,} images."
+    if left_out := result["left_out"]:
+        saw += f" {left_out:,} more are left out, as a model learnt from them."
+    if result["lacks_taught"]:
+        return (
+            f"{saw} Images that teach are mostly hard ones, so the rest are no random sample, and"
+            " show too little of what the labels gained. Compare on images outside the target."
+        )
+    return f"{saw} If those are a random sample, an interval holds the true figure 95 times in 100."
 
 
 def _tables(result: Result, title: str) -> list[Table]:
@@ -90,5 +95,6 @@ def _tables(result: Result, title: str) -> list[Table]:
             for part, own in models[0][key].items()
         ]
         if len(rows) > 1:
-            tables.append([[name, "images", *(own["path"] for own in models)], *rows])
+            gains = (f"{own['path']} against it" for own in differences)
+            tables.append([[name, "images", models[0]["path"], *gains], *rows])
     return tables

@@ -39,6 +39,9 @@ def write_model_card(
     def shown(score: float | None) -> str:
         return "-" if score is None else f"{score:.1%}" if are_shares else f"{score:.3g}"
 
+    def count(scores: dict[str, Any]) -> str:
+        return f"{scores.get('images', scores.get('queries', 0)):,}"
+
     scored = {r: own for r in ("validation", "target", "test") if (own := metrics.get(r))}
     parts = [own for own, _ in card.architecture.backbone.parts] or [card.architecture.backbone]
     names = [own.name for own in parts]
@@ -46,10 +49,11 @@ def write_model_card(
     results = [
         {
             "task": {"type": _PIPELINES.get(card.task, "image-feature-extraction")},
-            "dataset": {"type": "private", "name": f"its own {role} images"},
+            "dataset": {"type": "private", "name": f"{count(own)} of its own {role} images"},
             "metrics": [{"type": k, "value": own[k]} for k in titles if own.get(k) is not None],
         }
         for role, own in scored.items()
+        if role != "validation"  # which the Hub would show as the result, with no word of caution
     ]
     header = {
         "library_name": "afield",
@@ -72,12 +76,7 @@ def write_model_card(
     ]
     if scored:
         rows = [
-            [
-                role,
-                f"{own.get('images', own.get('queries', 0)):,}",
-                *(shown(own.get(k)) for k in titles),
-            ]
-            for role, own in scored.items()
+            [role, count(own), *(shown(own.get(k)) for k in titles)] for role, own in scored.items()
         ]
         blocks += ["## Scores", _table(["Images", "Count", *titles.values()], rows)]
     if sites := metrics.get("sites"):
@@ -88,7 +87,7 @@ def write_model_card(
             figure = f"{score} ({shown(found['low'])} to {shown(found['high'])})" if found else "-"
             rows.append([_text(name), f"{own['labels']:,}", own["verdict"], figure])
         title = f"{next(iter(titles.values()))}, with its interval"
-        blocks += ["## Sites", _table(["Site", "Labels learnt", "Verdict", title], rows)]
+        blocks += ["## Sites", _table(["Site", "Labels", "Verdict", title], rows)]
     write_atomically(file, "\n\n".join([*blocks, "## Limits", _limits(card, metrics)]) + "\n")
 
 

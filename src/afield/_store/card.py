@@ -146,4 +146,6 @@ def load_card(folder: Path) -> Card:
         raise UserError(
             f"The run in {folder} has not finished. Finish it with: {command('resume', folder)}"
         )
+    if folder.suffix.lower() == ".onnx":
+        raise UserError(f"An ONNX file holds too little for this. Name the run of {folder}.")
     raise UserError(f"{folder} holds no model. Name the folder with {CARD} and {WEIGHTS} in it.")

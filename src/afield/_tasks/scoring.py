@@ -42,13 +42,19 @@ class Scored(NamedTuple):
     is_training_score: bool  # which is what a run's own sources, given alone, ask for
 
     def warn_of_the_chosen(self, is_left_out: bool) -> None:
-        labels = (self.store.labels.get(i.digest) for i in self.table.items if i.label is not None)
-        if chosen := sum(own is not None and own.drawn == "chosen" for own in labels):
-            mend = "They are left out." if is_left_out else f"Measure with {run_folder.TO_LABEL}."
-            log.warning(
-                f"{chosen:,} of these images were chosen to teach, so they are harder than most and"
-                f" do not measure the target. {mend}"
-            )
+        given = (self.store.labels.get(i.digest) for i in self.table.items if i.label is not None)
+        if not (chosen := [own.digest for own in given if own and own.drawn == "chosen"]):
+            return
+        if is_left_out:
+            mend = "They are left out."
+        elif self.learnt.issuperset(chosen):
+            mend = "Without them, this score is too high. The run's report has a fair one."
+        else:
+            mend = f"They lower this score. Measure with {run_folder.TO_LABEL}."
+        log.warning(
+            f"{len(chosen):,} of these images were chosen to teach, so they are harder than most."
+            f" {mend}"
+        )
 
     def check_left(self) -> None:
         path, labels = self.table.path, self.store.labels

@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
 
     path: str
     command: str
+    notes: str = ""  # on what the labels did
 
 
 class AnsweredElsewhere(Exception):

@@ -15,6 +15,7 @@ from afield._evaluation.review import ReviewConfig
 from afield._heads.priors import checked
 from afield._pipeline.adapt import write_adapted
 from afield._pipeline.site import Given, open_sites
+from afield._store.run_folder import read_metrics
 from afield._tasks.sites import Deployment
 from afield._tasks.table import task_named
 
@@ -123,7 +124,8 @@ class TargetQueue(Queue):
     def finish(self) -> Outcome:
         """Writes the adapted run, unless the last one already has these labels."""
         out = self.learner.alone(self._adapt)
-        return Outcome(str(out), command("predict", out, "IMAGES"))
+        notes = (read_metrics(out).get("head") or {}).get("notes", ())
+        return Outcome(str(out), command("predict", out, "IMAGES"), " ".join(notes))
 
     def _adapt(self) -> Path:
         known = {digest: own.label for digest, own in self.file.store.labels.items()}, self.priors

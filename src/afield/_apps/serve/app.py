@@ -19,7 +19,7 @@ from afield._apps.serve.batcher import Batcher
 from afield._apps.serve.bodies import HOW, images_in
 from afield._apps.serve.intake import Intake
 from afield._apps.serve.metrics import Counting, Metrics
-from afield._apps.serve.schema import BODY, Health, answer_with, refusals
+from afield._apps.serve.schema import BODY, SITE, Health, answer_with, refusals
 from afield._apps.web.guard import Check, from_this_machine, is_token, refusal
 from afield._apps.web.server import new_app
 from afield._errors import RunError, UserError
@@ -45,7 +45,7 @@ def service(model: Model, token: str | None, on_loopback: bool) -> FastAPI:
     batcher.submit(decoded(Image.new("RGB", (1, 1)))).result()  # the first pass is slow
 
     checksum = model._predictor.checksum
-    metrics, answer = Metrics(checksum), answer_with(model._fields)
+    metrics, answer = Metrics(checksum, model), answer_with(model._fields)
     app.add_middleware(Counting, metrics=metrics, paths=_PATHS)
     guarded = [Depends(HTTPBearer())] if token else []  # for the schema
 
@@ -61,13 +61,13 @@ def service(model: Model, token: str | None, on_loopback: bool) -> FastAPI:
         "/predict",
         response_model=answer | list[answer],  # type: ignore[valid-type]
         responses=refusals(),
-        openapi_extra={"requestBody": BODY},
+        openapi_extra={"requestBody": BODY, "parameters": [SITE]},
         dependencies=guarded,
     )
-    async def predict(request: Request, site: str | None = None) -> Any:
-        """One image gets an answer. Several files, or `images`, get a list in their order."""
+    async def predict(request: Request) -> Any:
+        """One image gets an answer. Several, `files` or `images` get a list in their order."""
         try:
-            own = batcher_at(site)
+            own = batcher_at(request.query_params.get("site"))
         except UserError as error:
             raise HTTPException(400, str(error)) from None
         async with intake.body_of(request) as body:
@@ -99,17 +99,22 @@ def service(model: Model, token: str | None, on_loopback: bool) -> FastAPI:
         """In Prometheus's text format."""
         return Response(generate_latest(metrics.registry), media_type="text/plain; version=0.0.4")
 
-    app.get("/", include_in_schema=False)(_page)
+    html, headers = _page()
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return HTMLResponse(html, headers=headers)
+
     return app
 
 
-async def _page() -> Response:
+def _page() -> tuple[str, dict[str, str]]:
     html = (resources.files("afield._apps.serve") / "page.html").read_text("utf-8")
     (script,) = re.findall("<script>(.*)</script>", html, re.DOTALL)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     allowed = f"script-src 'sha256-{digest}'; style-src 'unsafe-inline'; img-src blob: data:"
     policy = f"default-src 'none'; frame-ancestors 'none'; connect-src 'self'; {allowed}"
-    return HTMLResponse(html, headers={"Content-Security-Policy": policy})
+    return html, {"Content-Security-Policy": policy}
 
 
 def _bearer_of(token: str) -> Check:

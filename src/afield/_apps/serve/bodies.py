@@ -14,14 +14,26 @@ from afield._apps.serve.intake import MOST_BYTES
 
 MOST_IMAGES = 64
 HOW = "Send an image as the body, as a form's file (curl -F file=@photo.jpg) or as JSON in base64."
+_IN_THE_ADDRESS = "A site goes in the address: /predict?site=NAME."
+_Base64 = Annotated[
+    str,
+    Field(
+        min_length=1,
+        description="An image file in base64, which may be a data: address.",
+        json_schema_extra={"contentEncoding": "base64", "contentMediaType": "image/*"},
+    ),
+]
 
 
-class OneImage(BaseModel):
-    image: str = Field(description="An image file in base64, which may be a data: address.")
+class OneImage(BaseModel, extra="allow"):
+    image: _Base64
 
 
-class Images(BaseModel):
-    images: Annotated[list[str], Field(min_length=1, max_length=MOST_IMAGES)]
+class Images(BaseModel, extra="allow"):
+    images: Annotated[list[_Base64], Field(min_length=1, max_length=MOST_IMAGES)]
+
+
+_JSON = TypeAdapter[OneImage | Images](OneImage | Images)
 
 
 class Sent(NamedTuple):
@@ -43,12 +55,14 @@ async def images_in(body: bytes, headers: Headers) -> Sent:
     if body.lstrip()[:1] != b"{":  # which starts no image. Clients often leave the type unset.
         return Sent([body], [None], is_list=False)
     try:
-        given: OneImage | Images = TypeAdapter(OneImage | Images).validate_json(body)
+        given = _JSON.validate_json(body)
     except ValidationError:
         cause = (
             f"JSON needs 'image' as a text in base64, or 'images' with 1 to {MOST_IMAGES} of them."
         )
         raise HTTPException(400, cause) from None
+    if "site" in (given.model_extra or {}):
+        raise HTTPException(400, _IN_THE_ADDRESS)
     texts = given.images if isinstance(given, Images) else [given.image]
     return Sent([*map(_decoded, texts)], [None] * len(texts), isinstance(given, Images))
 
@@ -63,11 +77,12 @@ async def _of_a_form(body: bytes, headers: Headers) -> Sent:
         raise HTTPException(400, f"Cannot read the form: {str(error).rstrip('.')}.") from None
     try:
         files = [own for _, own in form.multi_items() if isinstance(own, UploadFile)]
+        if "site" in form:
+            raise HTTPException(400, _IN_THE_ADDRESS)
         if not files:
             raise HTTPException(400, f"The form has no file. {HOW}")
-        return Sent(
-            [await own.read() for own in files], [f.filename for f in files], len(files) > 1
-        )
+        is_list = len(files) > 1 or "files" in form  # so that a last batch of one is a list too
+        return Sent([await own.read() for own in files], [f.filename for f in files], is_list)
     finally:
         await form.close()
 
@@ -75,6 +90,6 @@ async def _of_a_form(body: bytes, headers: Headers) -> Sent:
 def _decoded(text: str) -> bytes:
     text = text.partition(",")[2] if text.startswith("data:") else text
     try:
-        return base64.b64decode("".join(text.split()), altchars=b"-_", validate=False)
+        return base64.b64decode("".join(text.split()), altchars=b"-_", validate=True)
     except (binascii.Error, ValueError):
         raise HTTPException(400, "An image is not valid base64.") from None

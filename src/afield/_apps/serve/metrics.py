@@ -13,16 +13,18 @@ from prometheus_client import (
 )
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from afield._predict.model import Model
 from afield._predict.prediction import Prediction
 
+_MOST_AT_ZERO = 1000
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
 class Metrics:
-    def __init__(self, model: str) -> None:
+    def __init__(self, checksum: str, model: Model) -> None:
         self.registry = own = CollectorRegistry()
         ProcessCollector(registry=own)
-        Gauge("afield_model_info", "The model.", ["model"], registry=own).labels(model).set(1)
+        Gauge("afield_model_info", "The model.", ["model"], registry=own).labels(checksum).set(1)
         self.requests = Counter("afield_requests", "Requests.", ["path", "status"], registry=own)
         self.seconds = Histogram(
             "afield_request_seconds", "Of requests to /predict.", buckets=_SECONDS, registry=own
@@ -30,7 +32,12 @@ class Metrics:
         self._images = Counter("afield_images", "Images that got an answer.", registry=own)
         self._answers = Counter("afield_answers", "By class or tag.", ["label"], registry=own)
         self._reviews = Counter("afield_reviews", "Answers to review.", ["mark"], registry=own)
-        self._values = Summary("afield_values", "The numbers that were answered.", registry=own)
+        has_values = "value" in model._fields
+        self._values = Summary(
+            "afield_values", "The numbers that were answered.", registry=own if has_values else None
+        )
+        for label in () if has_values else model._predictor.labels[:_MOST_AT_ZERO]:
+            self._answers.labels(label)  # or a rate would miss a rare class's first answer
         for mark in ("unsure", "unfamiliar"):
             self._reviews.labels(mark)
 

@@ -33,12 +33,18 @@ _CAUSES = {
 }
 _FILE = {"type": "string", "format": "binary"}
 _FILES = {"type": "array", "items": _FILE, "minItems": 1, "maxItems": MOST_IMAGES}
+SITE = {"name": "site", "in": "query", "required": False, "schema": {"type": "string"}}
 BODY = {
     "required": True,
     "content": {
         "application/octet-stream": {"schema": _FILE},
         "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"file": _FILES}, "required": ["file"]}
+            "schema": {
+                "anyOf": [
+                    {"type": "object", "properties": {name: _FILES}, "required": [name]}
+                    for name in ("file", "files")
+                ]
+            }
         },
         "application/json": {
             "schema": {"anyOf": [own.model_json_schema() for own in (OneImage, Images)]}

@@ -9,7 +9,7 @@ function showMeasure({ measured, learning, skipped, worst, guarantee }) {
   showAccuracy(measured, skipped, guarantee.length > 0);
   $("skipped").hidden = !skipped;
   $("skipped").textContent = `${number(skipped)} skipped`;
-  $("worst").hidden = !worst;
+  $("worst").hidden = !(worst?.recall < 1);
   if (worst) {
     const found = `: ${percent(worst.recall)} found, ${between(worst)}`;
     $("worst").replaceChildren("Weakest class ", named(worst.class), found);

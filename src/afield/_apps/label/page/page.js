@@ -162,12 +162,13 @@ function finish() {
     $("finished-title").textContent = adapting ? "Adapting the model…" : "Writing the table…";
     $("outcome").hidden = true;
     $("finished").showModal();
-    const { path, command } = await post(`queues/${queue}/finish`).finally(() =>
+    const { path, command, notes } = await post(`queues/${queue}/finish`).finally(() =>
       $("finished").close(),
     );
     $("finished-title").textContent = adapting ? "The model is ready" : "The corrections are ready";
     $("outcome-what").textContent = adapting ? "It is in" : "All the sources, corrected, are in";
     $("outcome-path").textContent = path;
+    $("outcome-notes").textContent = notes;
     $("outcome-next").textContent = adapting ? "To use it:" : "To repeat the run with them:";
     $("outcome-command").textContent = command;
     $("report").hidden = !adapting;

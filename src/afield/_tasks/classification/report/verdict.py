@@ -108,7 +108,7 @@ def _of_measure(
     details[0] += _on_the_commonest(measured.commonest, "")
     if measured.skipped:
         details[0] += f" The interval allows for {measured.skipped:,} more that were skipped."
-    if worst := measured.worst:
+    if (worst := measured.worst) and worst.recall < 1:
         headline += (
             f" Its worst class is '{worst.name}', of which it finds {percent(worst.recall, 0)}"
             f" ({span(worst)})."
