@@ -42,7 +42,7 @@ def service_of(monkeypatch):
 
     def make(decode, predict):
         monkeypatch.setattr("afield._apps.serve.app.decode", lambda body, how: decode(body))
-        predictor = SimpleNamespace(decoding=None, checksum="0")
+        predictor = SimpleNamespace(labels=[], decoding=None, checksum="0")
         model = SimpleNamespace(
             _of_pixels=predict, _predictor=predictor, _fields=Classifier._fields
         )

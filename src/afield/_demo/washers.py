@@ -12,7 +12,7 @@ from afield._demo.scene import Scene
 SOURCE, SITE, TEST, MIXED = "studio", "line", "line-test", "mixed"
 GOOD, FAULTS = "good", ("chipped", "cracked", "rusty")
 _COUNTS = {SOURCE: 120, SITE: 120, TEST: 60}
-_MIXED, _SIDE, _OIL = 90, 224, (84, 80, 62)
+_MIXED, _SIDE, _OIL = 90, 224, (100, 66, 36)
 
 
 def write_images(folder: Path) -> dict[str, str]:
@@ -76,7 +76,7 @@ def washer(
         ground = Image.new("RGB", metal.size, (int(random.integers(228, 252)),) * 3)
         return Image.composite(metal, ground, shape).filter(ImageFilter.GaussianBlur(0.5))
 
-    for _ in range(random.integers(2, 5) * (random.random() < 0.5)):  # oil, which is no fault
+    for _ in range(random.integers(3, 6) * (random.random() < 0.6)):  # oil, which looks like rust
         pen.polygon(blob(at(random.uniform(0.55, 0.85), random.uniform(0, 6.3)), 0.09, 11), _OIL)
     ribs = np.sin((down + random.uniform(-0.2, 0.2) * across) / random.uniform(1.5, 2.5))
     belt = _image((1 + 0.22 * ribs[..., None]) * random.uniform((30, 70, 60), (50, 100, 90)))
