@@ -43,6 +43,7 @@ class Trial(NamedTuple):
     otherwise: Array  # by the reading that is taken if the evidence is against a shift
     with_priors: list[Array]
     estimate_holds: bool | None  # None where no figure is shown
+    holds_with_priors: list[bool | None]
 
     def under(self, weights: tuple[float, ...]) -> Array:
         with mock.patch.multiple(readings, **dict(zip(WEIGHTS, weights, strict=True))):
@@ -78,11 +79,16 @@ def trial(fitted: Lda, model: FittedModel, name: str, cut: Case) -> Trial:
         both = [scores(head), scores(adapted())][::side]
     classes, counts = cut.source.classes, np.bincount(cut.source.labels)
     largest = classes[np.bincount(cut.truths).argmax()]
-    wrong = [of_every_class({largest: own}, classes, counts) for own in (0.8, 0.95)]
-    given = [scores(adapted(own)) for own in wrong if name == "9:1"]
-    own, truth = at_target(model._replace(head=head.linear_), cut.target)[1], scores(head)[0] / 100
-    holds = None if verdict_on(own) == "unknown" else own["low"] <= truth <= own["high"]
-    return Trial(cut.task, len(classes), name, evidence, scores(fitted), *both, given, holds)
+
+    def holds(head: Lda, priors: dict[str, float]) -> bool | None:
+        own = at_target(model._replace(head=head.linear_).updated(priors=priors), cut.target)[1]
+        truth = scores(head)[0] / 100
+        return None if verdict_on(own) == "unknown" else own["low"] <= truth <= own["high"]
+
+    wrong = [{largest: own} for own in (0.8, 0.95) if name == "9:1"]
+    heads = [adapted(of_every_class(own, classes, counts)) for own in wrong]
+    found = [*map(scores, heads)], holds(head, {}), [*map(holds, heads, wrong)]
+    return Trial(cut.task, len(classes), name, evidence, scores(fitted), *both, *found)
 
 
 def left_out(trials: list[Trial]) -> list[Array]:
@@ -125,8 +131,9 @@ def report(every: list[Case]) -> None:
         print_table(("task left out", *header), *summary(trials, left_out(trials)))
     given = np.mean([own.with_priors for own in trials if own.with_priors], 0)
     print("9:1 with priors of 80% and of 95%, and balanced:", given.T.round(1).tolist())
-    for name in SAY:
-        holds = [own.estimate_holds for own in trials if own.cut == name]
+    by_cut = {name: [own.estimate_holds for own in trials if own.cut == name] for name in SAY}
+    by_cut["9:1 with priors"] = [one for own in trials for one in own.holds_with_priors]
+    for name, holds in by_cut.items():
         shown = [own for own in holds if own is not None]
         print(f"{name}: {len(shown)} of {len(holds)} get an estimate, and {sum(shown)} hold.")
 

@@ -23,3 +23,8 @@ def test_a_run_says_when_its_features_cannot_part_the_classes(
     advised = [shlex.split(line) for line in out.splitlines() if "--recipe" in line]
     assert ("features may not show" in out, len(advised)) == (are_alike, are_alike)
     assert all(f"digits+{stronger.TEXT_BACKBONE}" in words for words in advised)
+    if are_alike:
+        wishes = ("--priors", "a=0.9", "--recall", "b=0.8")
+        target = ("--target", tmp_path / "data" / "a", "--out", tmp_path / "next")
+        last = shlex.split(cli("adapt", tmp_path / "run", *target, *wishes).out.splitlines()[-1])
+        assert last[1] == "adapt" and {*wishes} <= {*last}

@@ -1,13 +1,16 @@
 """The rough class proportions that a user gives for a target."""
 
+import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import afield
+from afield._cli.options import parse_shares
 from afield._heads.priors import checked, of_every_class
 from support import CLASSES, SIDE, quick_train, write_domain, write_flat
 
@@ -55,6 +58,37 @@ def test_priors_that_come_after_labels_lose_none(foggy, tmp_path):
     later = afield.adapt(taught, priors={"rings": 0.7}, out=tmp_path / "b")
     assert later.metrics["sites"]["fog"]["labels"] == 20 and saved(later.path) == {"rings": 0.7}
     assert accuracy(later, truths) >= accuracy(taught, truths) - 0.03
+
+
+def test_priors_with_no_target_move_the_newest_site_alone(foggy, tmp_path):
+    source, target, _ = foggy
+    night = write_flat(tmp_path / "night", count=60)
+    run = quick_train(source, tmp_path / "run", target=[tmp_path / "night", target], method="lda")
+    later = afield.adapt(run, priors={"rings": "0.9"}, out=tmp_path / "later")
+    before, after = (afield.load(own).predict([*night], site="night") for own in (run, later))
+    assert [row.label for row in before] == [row.label for row in after]
+    assert saved(later.path) == {"rings": 0.9}
+    assert later.metrics["estimate"]["signals"]["share_overlap"] > 0.8
+
+
+def test_the_first_images_to_teach_hold_every_class_of_a_skewed_target(foggy, tmp_path):
+    source, target, truths = foggy
+    run = quick_train(source, tmp_path / "run", target=target, method="lda", priors={"rings": 0.8})
+    by_name = {Path(path).name: label for path, label in truths.items()}
+    with (run.path / "to-teach.csv").open(newline="") as file:
+        first = [by_name[Path(row["path"]).name] for row in csv.DictReader(file)][:3]
+    assert sorted(first) == sorted(CLASSES)
+
+
+def test_shares_are_read_as_people_type_them():
+    typed = ["a=2%", "b=0,02", "c = .02", "d=1=2e-2"]
+    assert parse_shares(typed, "--priors") == dict.fromkeys(["a", "b", "c", "d=1"], 0.02)
+    for texts in (["0.02"], ["a=0.1,b=0.9"], ["a=few"], ["a=0.1", "a=0.2"]):
+        with pytest.raises(afield.UserError, match=r"Repeat it|twice"):
+            parse_shares(texts, "--priors")
+    for given in ("a=0.1", [0.1], 0.1):
+        with pytest.raises(afield.UserError, match="classes and their shares"):
+            afield.adapt("run", priors=given, out="new")
 
 
 def test_classes_that_are_not_named_share_the_rest_as_in_the_sources():

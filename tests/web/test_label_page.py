@@ -129,7 +129,7 @@ def test_rough_proportions_are_checked_saved_and_enough_to_finish(page, run):
     enter("80", "70")
     page.until("$('shares-problem').textContent")
     assert "add up to 150%" in page.text("#shares-problem")
-    enter("", "2.5")
+    enter("", "2,5")
     page.until("document.body.ariaBusy === 'false'")
     page.open()
     assert page.text("#priors-text") == "Expecting down 2.5%."

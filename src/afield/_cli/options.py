@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import contextlib
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated
@@ -85,13 +86,22 @@ Priors = Annotated[
     list[str] | None,
     Option(metavar="CLASS=SHARE", help="Roughly how common a class is in the target. Repeatable."),
 ]
+_SHARE = re.compile(r"(?P<name>.+?) *= *(?P<number>\d*[.,]?\d+(e-\d+)?) *(?P<percent>%?)")
 
 
 def parse_shares(texts: list[str] | None, option: str) -> dict[str, float] | None:
-    try:
-        return {t.rpartition("=")[0]: float(t.rpartition("=")[2]) for t in texts or ()} or None
-    except ValueError:
-        raise UserError(f"{option} takes a class and a share, such as crack=0.95.") from None
+    found: dict[str, float] = {}
+    for text in texts or ():
+        if not (parts := _SHARE.fullmatch(text)) or re.search(r"=[\d.]+%?[,; ]", parts["name"]):
+            raise UserError(
+                f"{option} takes one class and its share, as in crack=0.9 or crack=90%, and not"
+                f" '{text}'. Repeat it for another class."
+            )
+        if parts["name"] in found:
+            raise UserError(f"{option} names '{parts['name']}' twice. Keep one.")
+        number = float(parts["number"].replace(",", "."))
+        found[parts["name"]] = number / 100 if parts["percent"] else number
+    return found or None
 
 
 def parse_descriptions(texts: list[str] | None) -> dict[str, str] | None:

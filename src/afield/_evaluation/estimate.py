@@ -9,11 +9,15 @@ from afield._arrays import Array
 from afield._evaluation import proxies
 from afield._evaluation.scores import wilson_interval
 from afield._heads.gaussians import Gaussians
+from afield._heads.priors import of_every_class
 from afield._store.card import Card
 from afield._store.state import ClassStatistics
 
 Estimate = dict[str, Any]
 UNDECIDED = "The target may be mostly one class, and nothing shows whether it is."
+MAY_BE_SKEWED = (
+    "It takes the target for a mix of the classes, and is wrong if one class is most of it."
+)
 
 # The interval's half-width over the root of the estimated error, and the least that it is far from
 # the sources or among new classes. benchmarks/estimate.py fits both.
@@ -29,10 +33,15 @@ def estimate_accuracy(
 ) -> Estimate:
     """`rows` reach the head, and are of a random sample of the target."""
     predictions, gaussians = card.decide(logits)[0], sources and Gaussians.from_statistics(sources)
+    given = None
+    if card.priors and sources and len(card.classes) == len(sources.counts):
+        given = of_every_class(card.priors, card.classes, sources.counts)
     found = {
-        "rival_agreement": gaussians and proxies.rival_agreement(gaussians, rows, predictions),
+        "rival_agreement": gaussians
+        and proxies.rival_agreement(gaussians, rows, predictions, given),
         "neighbour_agreement": proxies.neighbour_agreement(rows, predictions, len(card.labels)),
-        "share_overlap": sources and proxies.prior_overlap(sources.counts, predictions),
+        "share_overlap": sources
+        and proxies.prior_overlap(sources.counts if given is None else given, predictions),
         "distance": gaussians and proxies.distance(gaussians, rows),
         "class_mix": gaussians and proxies.evidence_of_a_shift(gaussians, rows),
     }
@@ -61,18 +70,16 @@ def estimate_from(signals: dict[str, float], card: Card, images: int) -> Estimat
     grave = {
         "Nothing has checked this model: it holds no labelled images' statistics to compare its"
         " predictions with.": "rival_agreement" not in signals,
-        "The predicted class proportions are far from the sources'. Either the target's really"
+        "The predicted class proportions are far from those expected. Either the target's really"
         " are, or the model has collapsed onto a few classes.": (
             signals.get("share_overlap", 1) < _LEAST_OVERLAP
         ),
-        "Other heads and nearest neighbours contradict many predictions.": is_near_chance,
+        "Other heads or nearest neighbours contradict many predictions.": is_near_chance,
         UNDECIDED: mix <= 0,
         "There are too few target images to tell.": images < _FEWEST_ROWS,
     }
     mild = {
-        "It takes the target for a mix of the classes, and is wrong if one class is most of it.": (
-            0 < mix < _STRONG_EVIDENCE
-        ),
+        MAY_BE_SKEWED: 0 < mix < _STRONG_EVIDENCE,
         "The target may hold new classes, whose mistakes the estimate cannot see.": is_open,
         "The model does worse on its own sources than it seems to do here.": is_above_validation,
         "The target lies far from the sources, where the estimate can be far too high.": (
@@ -93,4 +100,4 @@ def verdict_on(estimate: Estimate) -> str:
 def despite_labels(estimate: Estimate) -> Estimate:
     """For a model that has learnt from labels, which the proxy metrics know nothing of."""
     doubt = "The model has learnt from labels, and the estimate does not count what they gained."
-    return estimate | {"high": 1.0, "doubts": [*estimate["doubts"], doubt]}
+    return estimate | {"high": 1.0, "commonest": None, "doubts": [*estimate["doubts"], doubt]}

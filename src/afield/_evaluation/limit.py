@@ -13,16 +13,15 @@ _ENOUGH_LABELS = 40  # beyond which more of them gain little
 def feature_limit(
     hyperparameters: Mapping[str, Array], site: Mapping[str, Any] | None
 ) -> dict[str, Any] | None:
-    """`site` is the newest one's part of the metrics. What its labels show comes first."""
-    if "cross_validated" not in hyperparameters:
+    """`site` is the newest one's part of the metrics. What its labels settle comes first."""
+    if "shrinkage" not in hyperparameters:  # and so it is no discriminant
         return None
     if site and site["labels"] >= _ENOUGH_LABELS and (measured := site["measured"]):
-        found, shown_by = measured, "labels"
-    else:
-        right, images = (float(hyperparameters[k]) for k in ("right", "cross_validated"))
-        if not 0 <= right <= images > 0:
+        if measured["high"] < _GOOD_ENOUGH:
+            return {"shown_by": "labels", "accuracy": measured["accuracy"]}
+        if measured["accuracy"] >= _GOOD_ENOUGH:
             return None
-        found, shown_by = {"accuracy": right / images, **wilson_interval(right, images)}, "sources"
-    if found["high"] >= _GOOD_ENOUGH:
-        return None
-    return {"shown_by": shown_by, "accuracy": found["accuracy"]}
+    right, images = (float(hyperparameters.get(k, 0)) for k in ("right", "cross_validated"))
+    if 0 <= right <= images > 0 and wilson_interval(right, images)["high"] < _GOOD_ENOUGH:
+        return {"shown_by": "sources", "accuracy": right / images}
+    return None

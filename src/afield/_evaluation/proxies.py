@@ -5,17 +5,21 @@ import numpy as np
 from afield._arrays import Array, one_hot
 from afield._heads.gaussians import Gaussians
 from afield._heads.neighbours import nearest_others
+from afield._heads.priors import bias_towards
 from afield._heads.readings import weigh
 from afield._heads.shift import estimate_shift
 
 _MOST_NEIGHBOURS = 10
 
 
-def rival_agreement(sources: Gaussians, rows: Array, predictions: Array) -> float | None:
+def rival_agreement(
+    sources: Gaussians, rows: Array, predictions: Array, priors: Array | None = None
+) -> float | None:
     """How often two other heads predict the same.
 
     They see the rows about their own mean and never train on the target, so they do not follow a
-    model that has collapsed onto one class. One goes by distance, and one by angle.
+    model that has collapsed onto one class. One goes by distance, and one by angle. They heed any
+    `priors` that the user gave.
     """
     has_mean = sources.counts > 0
     judged = np.append(has_mean, False)[predictions]  # `unknown` has no mean
@@ -24,7 +28,10 @@ def rival_agreement(sources: Gaussians, rows: Array, predictions: Array) -> floa
     rows, weight = rows[judged], sources.directions(shrinkage=1.0)
     lengths = (sources.means.T * weight).sum(0).clip(min=1e-12)
     scores = np.where(has_mean, (rows - rows.mean(0)) @ weight, -np.inf)
-    rivals = np.stack([scores - lengths / 2, scores / np.sqrt(lengths)]).argmax(2)
+    both = [scores - lengths / 2, scores / np.sqrt(lengths)]
+    if priors is not None and has_mean.all():
+        both = [own + bias_towards(own, priors) for own in both]
+    rivals = np.stack(both).argmax(2)
     return float((rivals == predictions[judged]).mean())
 
 
@@ -37,10 +44,10 @@ def neighbour_agreement(rows: Array, predictions: Array, classes: int) -> float 
     return float((votes.argmax(1) == predictions).mean())
 
 
-def prior_overlap(source_counts: Array, predictions: Array) -> float:
-    """How much of the predicted proportions is also the sources'. Half of chance is let off."""
-    counts = np.bincount(predictions, minlength=len(source_counts))[: len(source_counts)]
-    expected = source_counts / source_counts.sum() * counts.sum()
+def prior_overlap(usual: Array, predictions: Array) -> float:
+    """How much of the predicted proportions is also expected. Half of chance is let off."""
+    counts = np.bincount(predictions, minlength=len(usual))[: len(usual)]
+    expected = usual / usual.sum() * counts.sum()
     excess = (counts - expected - np.sqrt(expected) / 2 - 0.5).clip(min=0).sum()
     return 1 - float(excess / max(counts.sum(), 1))
 

@@ -12,6 +12,14 @@ from afield._section import Section
 FEWEST_TARGET_ROWS, MOST_TARGET_ROWS = 10, 8192
 
 
+def with_priors(head: Linear, rows: Array, priors: Array) -> tuple[Linear, str]:
+    """Also returns what was done."""
+    if len(rows) < FEWEST_TARGET_ROWS:
+        return head, f"The priors are saved, and take effect from {FEWEST_TARGET_ROWS} images."
+    note = "Its biases were set by the class proportions that you gave."
+    return drawn_towards(head, rows, priors), note
+
+
 class Augmentations(NamedTuple):
     """The features of source images that were cropped, turned, recoloured or blurred."""
 
@@ -36,14 +44,13 @@ class Source(NamedTuple):
 class Head(abc.ABC):
     """It is fitted to the sources, and then adapted to a target's rows, which may be none.
 
-    One that adapts says so in its `needs`, with `target_if_given`, and sets `is_adapted_`.
+    One that adapts says so in its `needs`, with `target_if_given`.
 
     Attributes:
         linear_: A column for each class, and then `unknown_outputs` that together mean "unknown".
         notes_: What was done, in plain words.
         learnt_from_: The rows and labels that it learnt from, if they are more than the sources.
         hyperparameters_: Scalars, saved with the model to adapt it again without the sources.
-        is_adapted_: Whether `adapt` moved it to a target.
         target_priors_: The class proportions that it found in the target, if it looked.
         for_labels_: A head for labels to start from, if `linear_` gives most images one class.
     """
@@ -64,7 +71,6 @@ class Head(abc.ABC):
         self.notes_: list[str] = []
         self.learnt_from_: tuple[Array, Array] | None = None
         self.hyperparameters_: dict[str, Array] = {}
-        self.is_adapted_ = False
         self.target_priors_: dict[str, float] | None = None
         self.for_labels_: Linear | None = None
 
@@ -73,7 +79,7 @@ class Head(abc.ABC):
 
     def adapt(self, target: Array, priors: Array | None = None) -> Self:
         """`priors` are the rough class proportions of the target, if the user gave any."""
-        if priors is not None and len(target) >= FEWEST_TARGET_ROWS:
-            self.linear_, self.is_adapted_ = drawn_towards(self.linear_, target, priors), True
-            self.notes_.append("Its biases were set by the class proportions that you gave.")
+        if priors is not None:
+            self.linear_, note = with_priors(self.linear_, target, priors)
+            self.notes_.append(note)
         return self

@@ -30,8 +30,8 @@ _READINGS = {
     "given": "The target's offset was taken out, less what the proportions that you gave explain.",
     "shift": "The target seems to hold a mix of the classes, so its offset was taken out.",
     "proportions": (
-        "The target lies near the sources, so its class proportions were estimated from the"
-        " predictions, and only the rest of its offset was taken out."
+        "The sources' classes still stand out in the target, so its class proportions were"
+        " estimated from the predictions, and only the rest of its offset was taken out."
     ),
     "large class": (
         "The target seems to be mostly '{}', so only part of its offset was taken out. If it is"
@@ -111,7 +111,7 @@ class Lda(Head):
                 priors = readings.with_a_large_class(usual, evidence.largest)
                 reading = readings.with_proportions(shift, source, usual, priors, target)
             reading = shift if kind == "proportions" else reading
-        (self.linear_, smoothed), self.is_adapted_ = self._self_trained(target, reading), True
+        self.linear_, smoothed = self._self_trained(target, reading)
         counts = np.bincount(self.linear_.logits(target).argmax(1), minlength=len(self._classes))
         self.target_priors_ = dict(zip(self._classes, (counts / len(target)).tolist(), strict=True))
         self.notes_ += _on_the_target(smoothed, self.target_priors_)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from afield._arrays import Array
 from afield._errors import UserError, suggest
@@ -12,6 +13,15 @@ from afield._names import class_key
 
 _LEAST, _SLACK = 1e-4, 0.1  # of a class; and by how much all together may miss 1
 _SHARPNESS, _PULL = 3.0, 4.0
+_SHARES = TypeAdapter(dict[str, float], config={"coerce_numbers_to_str": True})
+
+
+def as_priors(given: object) -> dict[str, float]:
+    """Of an argument in Python."""
+    try:
+        return _SHARES.validate_python(given or {})
+    except ValidationError:
+        raise UserError('priors takes classes and their shares, as in {"cracked": 0.02}.') from None
 
 
 def checked(priors: Mapping[str, float], classes: Sequence[str], is_open: bool) -> dict[str, float]:
@@ -43,8 +53,11 @@ def of_every_class(named: Mapping[str, float], classes: Sequence[str], counts: A
 
 def drawn_towards(head: Linear, rows: Array, priors: Array) -> Linear:
     """Any head, with the biases that bring its predictions on these rows near those proportions."""
-    logits = head.logits(rows)
+    bias = head.bias + bias_towards(head.logits(rows), priors)
+    return head._replace(bias=bias.astype(np.float32))
+
+
+def bias_towards(logits: Array, priors: Array) -> Array:
     middle = logits.mean(0)
     scale = _SHARPNESS / max(logit_deviation(logits - middle), 1e-6)
-    bias = prior_bias(scale * (logits - middle), priors, _PULL) / scale - middle
-    return head._replace(bias=(head.bias + bias).astype(np.float32))
+    return np.asarray(prior_bias(scale * (logits - middle), priors, _PULL) / scale - middle)

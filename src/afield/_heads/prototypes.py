@@ -79,7 +79,7 @@ class Prototypes(Head):
             linear = self._solved(target, guess)
             logits = smooth(linear.logits(target))
             guess = np.where(is_known, logits[:, :classes].argmax(1), logits.argmax(1))
-        self.linear_, self.is_adapted_ = linear.scaled_to(target), True
+        self.linear_ = linear.scaled_to(target)
         predictions = linear.logits(target).argmax(1)
         how = (
             "The target holds few images or few classes, so nearness was judged as in the sources"

@@ -13,6 +13,7 @@ from afield._console import command
 from afield._errors import UserError
 from afield._evaluation.review import ReviewConfig
 from afield._files import write_atomically
+from afield._heads.priors import as_priors
 from afield._names import spelled_out
 from afield._pipeline.adapt_folder import check_out, claimed
 from afield._pipeline.engines import engine_for
@@ -87,7 +88,7 @@ def adapt(
         start,
         Columns(image_column, label_column, group),
         random,
-        priors=dict(priors or {}),
+        priors=as_priors(priors),
     )
     if random and not given.labels:
         raise UserError("--random says how the images of --labels were drawn. Give those too.")

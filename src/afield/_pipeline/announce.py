@@ -64,7 +64,8 @@ def announce(config: Config, dataset: Dataset, device: str) -> None:
         log.info(f"{train.method} is fitted in one go, so the steps do not change it.")
     if not config.trains and config.model.has_layers_to_learn:
         log.warning("With no --steps, the layers before the head stay as they are.")
-    if dataset.target and not (uses_target(config.methods) or config.task.labels):
+    heeds_it = uses_target(config.methods) or config.task.labels or config.data.priors
+    if dataset.target and not heeds_it:
         (log.info if config.task.keeps_head else log.warning)(
             f"{train.method} learns nothing from the target's images. Methods that do are listed"
             " by: afield methods"

@@ -125,7 +125,9 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
     store.follow_files()
     if given.priors:
         priors = checked(given.priors, model.card.classes, model.card.unknown.kind != "none")
-        store.priors |= dict.fromkeys(sites, priors)
+        if not given.target and len(sites) > 1:
+            log.info(f"The priors are for {sites[-1]}. For another site, name it with --target.")
+        store.priors |= dict.fromkeys(sites if given.target else sites[-1:], priors)
     pending = [site for site in model.sites if site not in sites and _has_news(store, model, site)]
     return Deployment(model, features, store, pending + sites, arrivals, read_site_metrics(folder))
 

@@ -19,6 +19,7 @@ from afield._dataset.survey import Survey, check_unchanged, digest_all
 from afield._encoders.pool import EncoderPool
 from afield._errors import UserError
 from afield._files import write_atomically
+from afield._heads.priors import as_priors
 from afield._images.forms import Form, chosen_settings, forms_of, training_notes
 from afield._pipeline.announce import announce, check_dataset
 from afield._pipeline.auto.plan import plan
@@ -164,7 +165,7 @@ def train(
         "data.layout": layout,
         "data.classes": classes.split(",") if isinstance(classes, str) else classes,
         "data.labels_per_class": labels_per_class,
-        "data.priors": priors and dict(priors),
+        "data.priors": None if priors is None else as_priors(priors),
         "names.describe": describe and dict(describe),
         "model.backbone": backbone and os.fspath(backbone),
         "model.pretrained": pretrained,

@@ -142,5 +142,5 @@ def _small(facts: Facts) -> list[Candidate]:
         most_steps=6000,
         passes=6 if adapts else 3,
     )
-    title = "the same with the images' own colours"
+    title = "a small network from random weights, on the images' own colours"
     return [recoloured, replace(recoloured, title=title, tables=tables)]

@@ -246,6 +246,11 @@ class _Planner:
             f"The data: {len(data.train) + len(data.validation):,} labelled images of about"
             f" {facts.side:,} pixels from {sources}, and {len(data.target):,} target images."
         )
+        if facts.are_strokes and facts.may_freeze and facts.may_train and not facts.own_backbone:
+            self._say(
+                "They are tiny strokes on a plain ground, which a backbone for photos hardly tells"
+                " apart. --freeze uses it all the same."
+            )
 
     def _name(self, option: _Option) -> str:
         config = option.config

@@ -9,9 +9,9 @@ import numpy as np
 from afield._arrays import Array
 from afield._evaluation.calibration import with_confidence_cap
 from afield._evaluation.estimate import Estimate, despite_labels, estimate_accuracy
-from afield._heads.base import FEWEST_TARGET_ROWS
+from afield._heads.base import with_priors
 from afield._heads.gaussians import moved_back, pooled
-from afield._heads.priors import drawn_towards, of_every_class
+from afield._heads.priors import of_every_class
 from afield._labels.active_learner import ActiveLearner
 from afield._labels.samples import groups_in
 from afield._labels.store import LabelStore
@@ -49,10 +49,10 @@ class Learnt(NamedTuple):
 
 def as_trained(model: FittedModel, rows: Array, priors: Array | None, notes: list[str]) -> Start:
     """Of a head that does not adapt itself."""
-    if priors is None or len(rows) < FEWEST_TARGET_ROWS:
+    if priors is None:
         return Start(model, notes)
-    note = "Its biases were set by the class proportions that you gave."
-    return Start(model._replace(head=drawn_towards(model.head, rows, priors)), [*notes, note])
+    head, note = with_priors(model.head, rows, priors)
+    return Start(model._replace(head=head), [*notes, note])
 
 
 def at_target(model: FittedModel, rows: Array) -> tuple[FittedModel, Estimate]:

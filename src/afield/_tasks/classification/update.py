@@ -1,7 +1,7 @@
 """What some labels make of one site's head, and what it predicts for images that it did not see."""
 
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from afield._store.dataset import Item
 from afield._store.model import FittedModel
 from afield._tasks.classification.head_changes import corrected, with_output_for_unknown
 
-_FOLDS = 10
+_FOLDS, _FIRST_LABELS = 10, 10
 _RARE, _RARE_OF_EVEN = 0.1, 0.25  # a rare class's share is under both, the second of 1 / classes
 
 
@@ -92,7 +92,21 @@ class Update:
         if sought is not None:
             likely = self._learner.likeliest(self._probabilities, self.labels, sought, count)
             rows = [*dict.fromkeys(row for pair in zip(likely, rows, strict=True) for row in pair)]
+        rows = [*dict.fromkeys([*self._one_of_each(), *rows])]
         return [self.items[row] for row in rows[:count]]
+
+    def _one_of_each(self) -> list[int]:
+        """The likeliest row of each class that the first labels lack, from the rarest.
+
+        The most telling rows of a skewed target are often all of its large class, and labels of one
+        class teach a head to give no other.
+        """
+        if len(self.labels.rows) >= _FIRST_LABELS:
+            return []
+        order = np.argsort(self._probabilities.mean(0), kind="stable")
+        lacking = order[~np.isin(order, self.labels.classes)][: _FIRST_LABELS // 2].tolist()
+        likeliest = partial(self._learner.likeliest, self._probabilities, self.labels)
+        return [row for label in lacking for row in likeliest(label, 1)]
 
     def suggestions(self) -> dict[str, str]:
         names = self.start.card.labels

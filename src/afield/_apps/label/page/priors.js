@@ -25,10 +25,8 @@ function showPriors(priors) {
 async function askPriors(names, given) {
   const inputs = names.map((name) =>
     element("input", {
-      type: "number",
-      min: 0,
-      max: 100,
-      step: "any",
+      inputMode: "decimal", // a field for numbers would drop a decimal comma
+      pattern: " *\\d*[.,]?\\d+ *%? *",
       value: given.has(name) ? asPercent(given.get(name)) : "",
     }),
   );
@@ -37,7 +35,7 @@ async function askPriors(names, given) {
   );
   $("shares-problem").textContent = "";
   while (await choice($("proportions"))) {
-    const typed = names.map((name, place) => [name, inputs[place].valueAsNumber / 100]);
+    const typed = names.map((name, place) => [name, parseFloat(inputs[place].value.replace(",", ".")) / 100]);
     const shares = Object.fromEntries(typed.filter(([, share]) => !Number.isNaN(share)));
     try {
       await post("priors", { shares });

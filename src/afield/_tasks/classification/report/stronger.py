@@ -23,7 +23,7 @@ def on_the_limit(limit: FeatureLimit) -> str:
 
 def stronger_encoder(run: Path, has_labels: bool) -> list[tuple[str, str]]:
     """Advice and a command for each step. There are none without the sources."""
-    if load_card(run).architecture.backbone.name != PHOTO_BACKBONE:
+    if (card := load_card(run)).architecture.backbone.name != PHOTO_BACKBONE:
         return []
     runs, dataset = lineage_of(run, load_dataset(run / IMAGES))
     if not dataset.train:
@@ -31,8 +31,8 @@ def stronger_encoder(run: Path, has_labels: bool) -> list[tuple[str, str]]:
     new = unused_name(run, "-stronger")
     both = f"{PHOTO_BACKBONE}+{TEXT_BACKBONE}"
     advice = (
-        "A second backbone sees more, above all of small print. It is a download of 1.5 GB, and"
-        " makes each image take four times as long:"
+        "A second backbone sees some differences that this one misses. It needs 1.5 GB of weights,"
+        " and makes each image take four times as long:"
     )
     train = command("train", "--recipe", runs[-1] / CONFIG, "--backbone", both, "--out", new)
     if len(runs) == 1:
@@ -41,5 +41,16 @@ def stronger_encoder(run: Path, has_labels: bool) -> list[tuple[str, str]]:
     targets = dict.fromkeys(str(path) for own in asked for path in own.get("target", ()))
     words = [word for path in targets for word in ("--target", path)]
     words += ["--labels", str(run / LABELS)] * has_labels
+    shares = {"--recall": card.review.recall, "--priors": card.priors if len(targets) < 2 else {}}
+    for option, own in shares.items():
+        words += [word for name, share in own.items() for word in (option, f"{name}={share:g}")]
+    words += ["--max-error", f"{card.review.max_error:g}"] if card.review.max_error else []
+    first = load_card(runs[-1]).classes
+    words += [word for name in card.classes if name not in first for word in ("--new-class", name)]
+    if not words:
+        return [(advice, train)]
     again = command("adapt", new, *words, "--out", f"{new}-adapted")
-    return [(advice, train), ("Then bring it as far as this one, and keep the better:", again)]
+    return [
+        (advice, train),
+        ("Then bring it as far as this one. Labels will show which is better:", again),
+    ]

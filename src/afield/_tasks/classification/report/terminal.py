@@ -25,6 +25,8 @@ def print_run(folder: Path) -> list[str]:
     if metrics.adapted and any(own.labels for own in metrics.sites.values()):
         notes = metrics.review.notes if metrics.review else []
         say(*(notes or answers.on_the_marks(metrics.review)), answers.origin(metrics))
+        if absent := [k for k, own in metrics.answered.items() if own.sources and not own.target]:
+            say(f"It gives no image of the target the class {first_few(absent)}.")
     else:
         _print_evidence(metrics, classes_of(folder))
     if len(metrics.sites) > 1:

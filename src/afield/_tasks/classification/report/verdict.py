@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from afield._console import command
 from afield._errors import first_few
-from afield._evaluation.estimate import UNDECIDED
+from afield._evaluation.estimate import MAY_BE_SKEWED, UNDECIDED
 from afield._report.wording import counting, percent, span, with_span
 from afield._store.metrics import ClassifierMetrics, Estimate, Measured
 from afield._store.run_folder import unused_name
@@ -71,23 +71,23 @@ def _of_the_figure(metrics: ClassifierMetrics, run: Path) -> Verdict:
     wanted = counting(metrics.labels_wanted or _USUAL_LABELS, "image")
     steps = _to_label(f"Label {wanted} in the browser, to measure the model and improve it:", run)
     steps = steps[:1] if metrics.adapted and metrics.adapted.labels else steps
+    if {UNDECIDED, MAY_BE_SKEWED} & {*doubts} and not (metrics.adapted and metrics.adapted.labels):
+        steps = [*_to_settle(run), *steps[:1]]
     if metrics.verdict != "estimated" or not estimate:
         headline = (
             f"afield cannot tell how well the model does on the target. Label {wanted} to find out."
         )
-        if UNDECIDED in doubts and not (metrics.adapted and metrics.adapted.labels):
-            advice = (
-                "If you know roughly how common a class is there, as in defective=0.02, say so:"
-            )
-            words = "--priors", "CLASS=SHARE", "--out", unused_name(run)
-            steps = [Step(advice, command("adapt", run, *words)), *steps[:1]]
         return Verdict("unknown", headline, [], doubts, steps)
     headline = (
         f"Expect the model to label about {percent(estimate.accuracy, 0)} of the target's images"
         f" correctly ({span(estimate)})."
     )
     details = ["That is an estimate, made without any target label, and no guarantee."]
-    details[0] += _on_the_commonest(estimate.commonest, "about ")
+    if estimate.commonest:
+        details[0] += (
+            " If the classes are as common as it answers them, always giving the commonest would"
+            f" score {percent(estimate.commonest, 0)}."
+        )
     good = estimate.low >= _GOOD_ENOUGH and not doubts
     return Verdict("estimated", headline, details, doubts, [] if good else steps)
 
@@ -105,7 +105,8 @@ def _of_measure(
     if measured.skipped > _FEW_SKIPPED * measured.images:  # which may be the hard ones
         headline = f"On {domains}, the model labels {span(measured)} of the images correctly."
     details = [_HOW[measured.how].format(counting(measured.images, "image"))]
-    details[0] += _on_the_commonest(measured.commonest, "")
+    if usual := measured.commonest:
+        details[0] += f" Always giving the commonest class would score {percent(usual, 0)}."
     if measured.skipped:
         details[0] += f" The interval allows for {measured.skipped:,} more that were skipped."
     if (worst := measured.worst) and worst.recall < 1:
@@ -128,10 +129,15 @@ def _of_measure(
     return headline, details
 
 
-def _on_the_commonest(share: float | None, about: str) -> str:
-    return f" Always giving the commonest class would score {about}{percent(share, 0)}." * bool(
-        share
-    )
+def _to_settle(run: Path) -> list[Step]:
+    """Either shows whether the target is mostly one class."""
+    advice = "If one class is rare there, say roughly how rare, as in CLASS=2%:"
+    new, to_teach = unused_name(run), run / "to-teach.csv"
+    steps = [Step(advice, command("adapt", run, "--priors", "CLASS=SHARE", "--out", new))]
+    if to_teach.is_file():
+        advice = "Or fill in the first ten rows of to-teach.csv, then run:"
+        steps.append(Step(advice, command("adapt", run, "--labels", to_teach, "--out", new)))
+    return steps
 
 
 def _estimate_beside(measured: Measured, estimate: Estimate) -> str:
