@@ -22,8 +22,9 @@ from afield._heads.probe import Probe
 
 ADAPTERS: dict[str, Callable[[], object]] = {
     "CORAL": skada.CORALAdapter,
-    "Linear optimal transport": skada.LinearOTMappingAdapter,
-    "The same, regularised": lambda: skada.LinearOTMappingAdapter(reg=1e-3),
+    # Its default fails with fewer images than features.
+    "Linear optimal transport, 1e-4": lambda: skada.LinearOTMappingAdapter(reg=1e-4),
+    "Linear optimal transport, 1e-2": lambda: skada.LinearOTMappingAdapter(reg=1e-2),
     "Optimal transport": skada.OTMappingAdapter,
     "Entropic optimal transport": lambda: skada.EntropicOTMappingAdapter(reg_e=0.02),
     "Subspace alignment": lambda: skada.SubspaceAlignmentAdapter(n_components=16),
