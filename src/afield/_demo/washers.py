@@ -1,4 +1,4 @@
-"""Drawn washers with faults, in a studio's light and on a dim line, where some also have oil."""
+"""Drawn washers with faults, in a studio's light and on a dim line, where some have marks in ink."""
 
 import csv
 from collections.abc import Collection
@@ -12,7 +12,7 @@ from afield._demo.scene import Scene
 SOURCE, SITE, TEST, MIXED = "studio", "line", "line-test", "mixed"
 GOOD, FAULTS = "good", ("chipped", "cracked", "rusty")
 _COUNTS = {SOURCE: 120, SITE: 120, TEST: 60}
-_MIXED, _SIDE, _OIL = 90, 224, (100, 66, 36)
+_MIXED, _SIDE, _INK = 90, 224, (30, 50, 170)
 
 
 def write_images(folder: Path) -> dict[str, str]:
@@ -76,8 +76,12 @@ def washer(
         ground = Image.new("RGB", metal.size, (int(random.integers(228, 252)),) * 3)
         return Image.composite(metal, ground, shape).filter(ImageFilter.GaussianBlur(0.5))
 
-    for _ in range(random.integers(3, 6) * (random.random() < 0.6)):  # oil, which looks like rust
-        pen.polygon(blob(at(random.uniform(0.55, 0.85), random.uniform(0, 6.3)), 0.09, 11), _OIL)
+    # An inspector's marks are no fault, but a model from the studio takes them for rust or a crack.
+    for _ in range(random.integers(3, 6) * (random.random() < 0.4)):
+        pen.polygon(blob(at(random.uniform(0.55, 0.85), random.uniform(0, 6.3)), 0.09, 11), _INK)
+    if random.random() < 0.5:
+        stroke = (at(share, angles[8] + random.normal(0, 0.03)) for share in np.linspace(0.3, 1, 4))
+        pen.line([tuple(point) for point in stroke], _INK, 3)
     ribs = np.sin((down + random.uniform(-0.2, 0.2) * across) / random.uniform(1.5, 2.5))
     belt = _image((1 + 0.22 * ribs[..., None]) * random.uniform((30, 70, 60), (50, 100, 90)))
     blur = ImageFilter.GaussianBlur(random.uniform(0.6, 1.4))
@@ -101,6 +105,6 @@ SCENE = Scene(
     (SOURCE,),
     SITE,
     TEST,
-    {"settings": {"lda.views": 60}},
-    (15, 25),
+    {},
+    (30, 25),
 )

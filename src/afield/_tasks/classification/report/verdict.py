@@ -72,7 +72,8 @@ def _of_the_figure(metrics: ClassifierMetrics, run: Path) -> Verdict:
     steps = _to_label(f"Label {wanted} in the browser, to measure the model and improve it:", run)
     steps = steps[:1] if metrics.adapted and metrics.adapted.labels else steps
     if {UNDECIDED, MAY_BE_SKEWED} & {*doubts} and not (metrics.adapted and metrics.adapted.labels):
-        steps = [*_to_settle(run), *steps[:1]]
+        settling, label = _to_settle(run), steps[0]
+        steps = [*settling, label] if UNDECIDED in doubts else [label, *settling]
     if metrics.verdict != "estimated" or not estimate:
         headline = (
             f"afield cannot tell how well the model does on the target. Label {wanted} to find out."
