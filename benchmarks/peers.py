@@ -26,8 +26,6 @@ ADAPTERS: dict[str, Callable[[], object]] = {
     "Linear optimal transport, 1e-4": lambda: skada.LinearOTMappingAdapter(reg=1e-4),
     "Linear optimal transport, 1e-2": lambda: skada.LinearOTMappingAdapter(reg=1e-2),
     "Optimal transport": skada.OTMappingAdapter,
-    "Entropic optimal transport": lambda: skada.EntropicOTMappingAdapter(reg_e=0.02),
-    "Subspace alignment": lambda: skada.SubspaceAlignmentAdapter(n_components=16),
 }
 
 
@@ -64,7 +62,6 @@ def main() -> None:
             accuracy, balanced = zip(*(scores(name, case) for case in of), strict=True)
             cells[title] = f"{over_seeds(accuracy, of)} ({fmean(balanced):.1f})"
         rows.append((name, *cells.values()))
-        print(*rows[-1], flush=True)
     print_table(("", *columns), *rows)
 
 

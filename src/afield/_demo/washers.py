@@ -1,4 +1,4 @@
-"""Drawn washers with faults, in a studio's light and on a dim line, where some have marks in ink."""
+"""Drawn washers with faults, in a studio and on a dim line, where some have ink on them."""
 
 import csv
 from collections.abc import Collection
