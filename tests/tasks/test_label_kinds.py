@@ -207,6 +207,10 @@ def test_a_model_keeps_to_its_column_and_unit(table):
         later("regression", table("size", "3 cm"), outputs)
     with pytest.raises(afield.UserError, match="Use one unit"):
         Numbers().typed("3 cm", outputs)
+    for ours, theirs in (("size [mm]", "size[cm]"), ("Size (mm)", "size(cm)")):
+        with pytest.raises(afield.UserError, match="Use one unit"):
+            later("regression", table(theirs, 3), [ours])
+    assert later("regression", table("size(mm)", "3 mm"), ["size (mm)"]) == ["3"]
     with pytest.raises(afield.UserError, match="could be in any of"):
         later("regression", table("cells weight", (3, 7.5)), outputs)
 

@@ -1,5 +1,6 @@
 """Numbers in tables, as people write them. A label is spelt with a decimal point and no unit."""
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -43,6 +44,10 @@ class Numbers:
         cells, reading.names_labels = picker.use(column, "values"), True
         if picker.table.has_header and picker.names[column] != "label":
             reading.output_columns = [picker.table.names[column][:_LONGEST]]
+        for ours, theirs in itertools.product(known, reading.output_columns):
+            (name, unit), (their_name, their_unit) = map(_column_and_unit, (ours, theirs))
+            if plain(name) == plain(their_name) and unit and their_unit and unit != their_unit:
+                raise UserError(f"{reading.path} has '{theirs}', not '{ours}'. Use one unit.")
         for row, cell in enumerate(cells):
             if cell.lower() not in _MISSING and not _parts(cell):
                 raise UserError(
@@ -76,7 +81,7 @@ class Numbers:
 
 
 def _column_and_unit(output: str) -> tuple[str, str]:
-    found = re.fullmatch(r"(.*) \[(.+)\]", output)
+    found = re.fullmatch(r"(.*\S) ?[\[(]([^\[(]+)[\])]", output)
     return (found[1], found[2]) if found else (output, "")
 
 
