@@ -17,7 +17,7 @@ from afield._apps.label.command import open_session
 from afield._apps.serve.app import service
 from afield._predict.sources import expand
 from pictures import saved
-from places import accuracy_at, fill_in, rows_in, shipped, unseen, write_site
+from places import accuracy_at, fill_in, labelled, rows_in, shipped, unseen, write_site
 from support import SIDE, quick_flags
 
 ALL = ["sources", "north", "south"]
@@ -47,6 +47,14 @@ def test_each_target_is_a_site_unless_it_is_like_another(command, field, tmp_pat
     taught = afield.adapt(out, out=tmp_path / "taught")
     assert [own["measured"]["images"] for own in taught.metrics["sites"].values()] == [40, 40]
     assert min(accuracy_at(taught, place) for place in ("home", "north", "south")) > 0.95
+
+
+def test_new_images_of_two_sites_in_one_table_each_teach_their_own(field, adapt, tmp_path):
+    folders = [write_site(tmp_path / name, name, 30, first=700) for name in ("north", "south")]
+    table = labelled(tmp_path / "both.csv", [file for own in folders for file in own.iterdir()])
+    run = adapt(field.both, labels=table)
+    assert [own["labels"] for own in run.metrics["sites"].values()] == [90, 70]
+    assert min(accuracy_at(run, place) for place in ("north", "south")) > 0.95
 
 
 def test_the_metrics_have_each_site_and_the_guarantee(field):

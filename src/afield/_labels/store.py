@@ -151,18 +151,20 @@ class LabelStore:
         if self.labels.pop(digest, None):
             self.withdrawn.add(digest)
 
-    def add(self, table: LabelTable, site: str, drawn: Drawn, teaches: bool = True) -> set[str]:
+    def add(
+        self, table: LabelTable, likely: Mapping[str, str], drawn: Drawn, teaches: bool = True
+    ) -> set[str]:
         """Returns the images that answer a draw, whose labels always teach.
 
-        An image that no site has is taken to be of `site`.
+        An image that no site has goes to its `likely` one, by digest.
         """
         if table.listed:
             random = [item for item in table.items if table.listed.get(item.digest) == "random"]
             rest = [item for item in table.items if table.listed.get(item.digest) != "random"]
-            self.add(table._replace(items=rest, listed={}), site, "chosen", teaches)
+            self.add(table._replace(items=rest, listed={}), likely, "chosen", teaches)
             own_list = table._replace(items=random, listed={}, is_the_list=True)
-            return self.add(own_list, site, "given", teaches)
-        sites = {item.digest: self._site_of(item.digest, site) for item in table.items}
+            return self.add(own_list, likely, "given", teaches)
+        sites = {i.digest: self._site_of(i.digest, likely[i.digest]) for i in table.items}
         answers: set[str] = set()
         labelled = {item.digest: None for item in table.items if item.label is not None}
         for own in dict.fromkeys(sites.values()) if drawn != "chosen" else ():
@@ -270,7 +272,8 @@ class LabelStore:
             if digest in self.labels and self.labels[digest].label == before[digest]:
                 self.withdraw(digest)
         edited = table._replace(items=[i for i in filled if before.get(i.digest) != i.label])
-        self.add(edited, self.dataset.sites[-1], "chosen" if name == TO_TEACH else "given")
+        newest = {item.digest: self.dataset.sites[-1] for item in edited.items}
+        self.add(edited, newest, "chosen" if name == TO_TEACH else "given")
         self._group(item for item in table.items if item.group)
         self._tables[name] = {item.path: (item.digest, str(item.label)) for item in filled}
 

@@ -26,7 +26,7 @@ from afield._store.dataset import Dataset, Item
 from afield._store.metrics import read_site_metrics
 from afield._store.model import FittedModel, load_model
 from afield._store.state import checksum_of_labels
-from afield._tasks.sites import Deployment, newest_last, place, site_of_labels, with_near_copies
+from afield._tasks.sites import Deployment, newest_last, place, sites_of_labels, with_near_copies
 from afield._tasks.table import task_named
 
 
@@ -171,10 +171,10 @@ def _add_labels(
     given: Given,
 ) -> None:
     for table, origin in tables:
-        site = site_of_labels(model, features, store, table.items)
+        sites = sites_of_labels(model, features, store, table.items)
         if origin:
             store.adopt_draws(origin)
-        store.add(table, site, "stated" if given.random else "given")
+        store.add(table, sites, "stated" if given.random else "given")
 
 
 def _has_news(store: LabelStore, model: FittedModel, site: str) -> bool:

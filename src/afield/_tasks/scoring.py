@@ -20,7 +20,7 @@ from afield._store import run_folder
 from afield._store.dataset import Dataset, Item
 from afield._store.labels import BY_THE_USER, Drawn
 from afield._store.model import FittedModel
-from afield._tasks.sites import site_of_labels
+from afield._tasks.sites import sites_of_labels
 
 ON_A_TRAINING_SCORE = (
     "This is a training score: the model learnt from these images, so it says nothing about others."
@@ -141,9 +141,9 @@ def _take_in(
     if origin:
         store.adopt_draws(origin)
     own = [item for item in table.items if asked.random or item.digest in store.images]
-    site = site_of_labels(model, features, store, own)
+    sites = sites_of_labels(model, features, store, own)
     drawn: Drawn = "tested" if asked.random else "given"
-    answers = store.add(table._replace(items=own), site, drawn, teaches=False)
+    answers = store.add(table._replace(items=own), sites, drawn, teaches=False)
     labels = [store.labels[i.digest] for i in own if i.label is not None]
     is_drawn = bool(answers) or (origin is not None and any(o.drawn == "random" for o in labels))
 

@@ -88,24 +88,37 @@ def place(
     return arrivals
 
 
-def site_of_labels(
+def sites_of_labels(
     model: FittedModel, features: Features, store: LabelStore, items: list[Item]
-) -> str:
-    """For those images of a table that are in no target: the site that they are nearest to."""
+) -> dict[str, str]:
+    """By digest, for those images of a table that are in no target.
 
-    def rows_of(items: list[Item]) -> Array:
+    They go together to the site that they are nearest to, since sites can overlap. An image that
+    cannot be from there goes to the site whose head answers it.
+    """
+
+    def readable(items: list[Item]) -> tuple[list[Item], Array]:
         gone = features.preload({item.digest: item.path for item in items})
-        return model.neck.rows(features.of([item for item in items if item.digest not in gone]))
+        kept = [item for item in items if item.digest not in gone]
+        return kept, model.neck.rows(features.of(kept))
 
-    sites = newest_last([*model.sites, *store.dataset.sites])
-    strays = [item for item in items if item.digest not in store.images]
-    if len(sites) == 1 or not len(rows := rows_of(strays)):
-        return sites[-1]
+    sites, every = newest_last([*model.sites, *store.dataset.sites]), [i.digest for i in items]
+    if len(sites) == 1:
+        return dict.fromkeys(every, sites[0])
+    strays, rows = readable([item for item in items if item.digest not in store.images])
+    if not strays:
+        return dict.fromkeys(every, sites[-1])
     centres = {name: [own.centre for own in state.densities] for name, state in model.sites.items()}
     for site in store.dataset.sites:  # which the model may not know yet
-        if len(own := rows_of(store.population(site)[:_ROWS_FOR_A_CENTRE])):
+        if len(own := readable(store.population(site)[:_ROWS_FOR_A_CENTRE])[1]):
             centres.setdefault(site, []).append(own.mean(0))
-    return nearest_site(centres, rows) if centres else sites[-1]
+    found = dict.fromkeys(every, nearest := nearest_site(centres, rows) if centres else sites[-1])
+    if model.router and model.sites.keys() >= set(sites):
+        fits = model.router.may_belong(rows, model.names.index(nearest))
+        for item, does_fit, head in zip(strays, fits, model.routes(rows), strict=True):
+            if not does_fit and model.names[head] in model.sites:
+                found[item.digest] = model.names[head]
+    return found
 
 
 def at_their_sites(
