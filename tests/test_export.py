@@ -76,7 +76,9 @@ def test_int8_is_checked_on_the_runs_own_images(domains, trained, tmp_path, caps
     file = afield.export(run, int8=True)
     assert "of 30 of the run's images" in capsys.readouterr().err
     assert b"MatMulInteger" in file.read_bytes()
-    found = afield.load(file).predict(domains / "day")
+    with pytest.raises(afield.UserError, match="in int8, as it was exported"):
+        afield.load(file, precision="fp32")
+    found = afield.load(file, precision="int8").predict(domains / "day")
     expected = afield.load(run).predict(domains / "day")
     assert sum(a.label == b.label for a, b in zip(found, expected, strict=True)) >= 29
     monkeypatch.setattr("afield._encoders.int8._LEAST_AGREEMENT", 1.1)

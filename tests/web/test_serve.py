@@ -277,6 +277,7 @@ def test_what_cannot_be_served_gets_one_message(exported, files, tmp_path, cli):
             ([changed("nameless.onnx", format="1")], "damaged"),
             ([matcher], "only a classifier"),
             ([exported, "--precision", "bf16"], "as it was exported"),
+            ([exported, "--precision", "int8"], "in fp32, as it was exported"),
             ([exported, "--token", ""], "not empty"),
             ([exported, "--port", taken.getsockname()[1]], "another --port"),
         ]:

@@ -51,12 +51,12 @@ def load(
 
 
 def _load_exported(path: Path, device: str, precision: str | None) -> Model:
-    if device not in ("auto", "cpu") or precision not in (None, "auto", "fp32", "int8"):
-        raise UserError(
-            f"{path} runs on the CPU, as it was exported. Leave out --device and --precision,"
-            " or name the run's folder."
-        )
     predictor = OnnxPredictor(path)
+    if device not in ("auto", "cpu") or precision not in (None, "auto", predictor.precision):
+        raise UserError(
+            f"{path} runs on the CPU in {predictor.precision}, as it was exported. Leave out"
+            " --device and --precision, or name the run's folder."
+        )
     for task in TASKS.values():
         if {*predictor.names, REVIEW} == {*task.model._names, REVIEW}:
             return task.model(predictor)

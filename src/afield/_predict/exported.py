@@ -31,7 +31,7 @@ def is_exported(path: Path) -> bool:
 
 class OnnxPredictor(Predictor):
     def __init__(self, path: Path) -> None:
-        self._session, self.checksum = _open(path)
+        self._session, self.checksum, self.precision = _open(path)
         stored = self._session.get_modelmeta().custom_metadata_map
         version = stored.get("format", "")
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
@@ -88,8 +88,8 @@ def _unpacked(text: str) -> frozenset[int]:
     return frozenset(int(text[start : start + 12], 16) for start in range(0, len(text), 12))
 
 
-def _open(path: Path) -> tuple[Any, str]:
-    """Its session and its checksum."""
+def _open(path: Path) -> tuple[Any, str, str]:
+    """Its session, its checksum and its precision."""
     if not path.is_file():
         raise UserError(f"There is no file at {path}. Write one with: afield export RUN")
     import onnx
@@ -103,6 +103,13 @@ def _open(path: Path) -> tuple[Any, str]:
             model.graph.input.append(
                 onnx.helper.make_tensor_value_info(SITE, constant.data_type, [])
             )
-        return open_session(model.SerializeToString()), checksum_of(content)
+        precision = "int8" if _multiplies_integers(model.graph) else "fp32"
+        return open_session(model.SerializeToString()), checksum_of(content), precision
     except Exception as error:  # its errors share no narrower type
         raise damaged(path, error) from None
+
+
+def _multiplies_integers(graph: Any) -> bool:
+    inner = (own.g for node in graph.node for own in node.attribute if own.HasField("g"))
+    found = any(node.op_type == "MatMulInteger" for node in graph.node)
+    return found or any(map(_multiplies_integers, inner))
