@@ -5,6 +5,9 @@ import unicodedata
 from functools import lru_cache
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
+# As East Asian keyboards type them. NFKC over a whole name would also make m² into m2.
+_OTHER_WIDTH = re.compile("[\uff00-\uffef]+")
+_LAST_STOP = re.compile(r"(?<=[^\W\d])[.,\u3002]$")
 
 
 def spelled_out(name: str) -> str:
@@ -22,6 +25,12 @@ def class_key(name: str) -> str:
     """Equal for two spellings of one class, such as `back_pack` and `Back Pack`."""
     folded = unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
     return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", " ", folded).strip()
+
+
+def typed_key(name: str) -> str:
+    """Equal also across a last full stop and full-width letters, which a model may keep apart."""
+    plain = _OTHER_WIDTH.sub(lambda found: unicodedata.normalize("NFKC", found[0]), name)
+    return _LAST_STOP.sub("", class_key(plain))
 
 
 def number_key(name: str) -> str | None:

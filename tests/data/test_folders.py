@@ -38,7 +38,25 @@ SPELLINGS = [
     ("back_pack", "Back Pack"),
     ("t-shirt", "T_Shirt"),
     ("caf\u00e9", "cafe\u0301"),
+    ("good", "good."),
+    ("OK", "\uff2f\uff2b"),
 ]
+
+
+@pytest.mark.parametrize(
+    "names", [("A", "A+", "A-"), ("m2", "m\u00b2"), ("1.5", "15", "v1", "v1.")]
+)
+def test_a_sign_or_a_digit_keeps_classes_apart(write, names):
+    write(*(f"d/{name}/1.png" for name in names))
+    reading = read_path("d")
+    assert unify_classes([reading]) == []
+    assert {record.label for record in reading.records} == set(names)
+
+
+def test_two_spellings_that_a_model_keeps_apart_stay_apart(write):
+    write("d/good/1.png", "d/good,/1.png", "d/bad,/1.png")
+    unify_classes([reading := read_path("d")], known=["good", "good,", "bad"])
+    assert {record.label for record in reading.records} == {"good", "good,", "bad"}
 
 
 @pytest.mark.parametrize(("first", "second"), SPELLINGS)

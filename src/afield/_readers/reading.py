@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from afield._errors import UserError, first_few
-from afield._names import as_text, class_key, number_key
+from afield._names import as_text, class_key, number_key, typed_key
 from afield._readers.exports.yolo import names_in_yaml, start_in_yaml
 from afield._readers.file_names import BY_FOLDER, group_by_folders, label_by_names, labels_in_names
 from afield._readers.finder import Finder, home_of
@@ -213,6 +213,7 @@ def unify_classes(
     known = list(known)
     numbers = _number_spellings(readings, known)
     spelling = {class_key(name): name for name in known}
+    as_known = {typed_key(name): key for key, name in spelling.items()} | {k: k for k in spelling}
     met, free = {name: {name} for name in spelling.values()}, set(spelling if are_typed else ())
     for reading in readings:
         local: dict[tuple[object, ...], str] = {}
@@ -222,14 +223,14 @@ def unify_classes(
         ):
             if label is None:
                 continue
-            key = class_key(label)
+            key = as_known.get(class_key(label)) or as_known.get(own := typed_key(label), own)
             if (
                 other := local.setdefault((domain, split, key), label)
             ) != label and key not in free:
                 raise UserError(
                     f"{reading.path}: the domain '{domain}' has both {other!r} and {label!r}. "
                     "Merge them if they are one class; if not, give them names that differ "
-                    "by more than case, spacing and how accents are encoded."
+                    "by more than case, spacing, a last full stop and how letters are encoded."
                 )
             name = numbers.get(label) or spelling.setdefault(key, as_text(label))
             met.setdefault(name, set()).add(label)
