@@ -19,6 +19,7 @@ RERANK = 8
 ROWS = {
     "defaults": {},
     "mixstyle": {"train.method": "mixstyle"},
+    "by cosine": {"train.cosine_scale": 16, "train.label_smoothing": 0, "train.triplet_weight": 0},
     "a classifier's settings": {
         "train.method": "mixstyle",
         "model.backbone": "resnet18.a1_in1k",

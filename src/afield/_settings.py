@@ -81,6 +81,8 @@ class TrainConfig(Section):
     domains_per_batch: int | None = Field(None, ge=1)
     images_per_class: int = Field(0, ge=0)  # of each class that a batch holds; 0 draws any
     triplet_weight: float = Field(0.0, ge=0)
+    cosine_scale: float = Field(0.0, ge=0, le=1000)  # 0 is a linear classifier
+    cosine_margin: float = Field(0.3, ge=0, le=2)
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     average: Literal["none", "ema", "swad"] = "none"
     average_span: float = Field(0.2, gt=0, le=1)  # the moving average's memory, in shares of a run

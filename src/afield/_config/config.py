@@ -107,6 +107,8 @@ class Config:
         self.task.check_wishes(self.review, self.data.priors)
         if self.task.labels and (self.train.images_per_class or self.train.triplet_weight):
             raise UserError("train.images_per_class and train.triplet_weight need classes.")
+        if self.task.keeps_head and self.train.cosine_scale:
+            raise UserError("train.cosine_scale is for --task reid.")
         check_needs(
             self.methods,
             target=bool(roles.target),

@@ -34,6 +34,7 @@ from afield._torch_engine.winograd import use_winograd
 from afield._training.after_training import after_training, draw_methods
 from afield._training.averaging import make_average
 from afield._training.checkpoint import Checkpoint
+from afield._training.cosine import use_cosines
 from afield._training.feed import Feed
 from afield._training.loop import fit
 from afield._training.methods.base import Setting
@@ -94,6 +95,8 @@ class Trainer:
         network = self._hardware.place(Network(self._backbone, architecture))
         if not config.model.freeze:
             use_winograd(network)
+        if config.train.cosine_scale:
+            use_cosines(network.head[2 * len(architecture.head)], config.train.cosine_scale)
         setting = Setting(
             width=network.width,
             classes=len(dataset.classes),
