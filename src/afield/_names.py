@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Collection
 from functools import lru_cache
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
@@ -29,10 +30,24 @@ def class_key(name: str) -> str:
 
 def typed_key(name: str) -> str:
     """Equal also across a last full stop and full-width letters, which a model may keep apart."""
-    plain = _OTHER_WIDTH.sub(lambda found: unicodedata.normalize("NFKC", found[0]), name)
-    return _LAST_STOP.sub("", class_key(plain))
+    return _LAST_STOP.sub("", class_key(_in_usual_width(name)))
+
+
+def keys_among(classes: Collection[str]) -> Callable[[str], str]:
+    """From any name to the `class_key` of the class that it spells, or else to a key of its own."""
+    exact = set(map(class_key, classes))
+    typed = {typed_key(name): class_key(name) for name in classes}
+
+    def key_of(name: str) -> str:
+        return key if (key := class_key(name)) in exact else typed.get(own := typed_key(name), own)
+
+    return key_of
 
 
 def number_key(name: str) -> str | None:
     """The same for 1, 001 and 1.0, and None for what is no whole number."""
-    return str(int(found[1])) if (found := _WHOLE_NUMBER.fullmatch(name)) else None
+    return str(int(found[1])) if (found := _WHOLE_NUMBER.fullmatch(_in_usual_width(name))) else None
+
+
+def _in_usual_width(name: str) -> str:
+    return _OTHER_WIDTH.sub(lambda found: unicodedata.normalize("NFKC", found[0]), name)

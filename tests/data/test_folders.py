@@ -38,6 +38,7 @@ SPELLINGS = [
     ("back_pack", "Back Pack"),
     ("t-shirt", "T_Shirt"),
     ("caf\u00e9", "cafe\u0301"),
+    ("1", "\uff11"),
     ("good", "good."),
     ("OK", "\uff2f\uff2b"),
 ]
@@ -294,3 +295,8 @@ def test_layout_classes_keeps_no_label_beside_one_class(write):
 def test_dev_and_test_may_be_domains(write):
     write(*(f"d/{domain}/{label}/1.png" for domain in ("dev", "test", "prod") for label in "ab"))
     assert cells() == labelled("dev", "test", "prod")
+
+
+def test_domains_are_found_though_no_class_is_spelt_alike(write):
+    write("d/x/OK/1.png", "d/x/NG/1.png", "d/y/\uff2f\uff2b/1.png", "d/y/\uff2e\uff27/1.png")
+    assert {record.domain for record in read_path("d").records} == {"x", "y"}

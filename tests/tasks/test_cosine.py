@@ -32,6 +32,10 @@ def test_the_margin_reaches_the_training_loss(domains, tmp_path):
     assert plain["task"] < 4 and wide["task"] > 10  # a margin of 1 takes 16 from the right logit
 
 
-def test_a_classifier_refuses_it(domains, tmp_path):
-    with pytest.raises(afield.UserError, match="is for --task reid"):
-        quick_train(domains, tmp_path / "run", settings={"train.cosine_scale": 16})
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({}, "is for --task reid"), ({"task": "reid", "method": "stylematch"}, "in its own way")],
+)
+def test_what_it_does_not_suit_refuses_it(domains, tmp_path, options, cause):
+    with pytest.raises(afield.UserError, match=cause):
+        quick_train(domains, tmp_path / "run", settings={"train.cosine_scale": 16}, **options)

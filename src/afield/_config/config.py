@@ -109,6 +109,8 @@ class Config:
             raise UserError("train.images_per_class and train.triplet_weight need classes.")
         if self.task.keeps_head and self.train.cosine_scale:
             raise UserError("train.cosine_scale is for --task reid.")
+        if "stylematch" in self.methods and self.train.cosine_scale:
+            raise UserError("stylematch scores by cosine in its own way. Set train.cosine_scale=0.")
         check_needs(
             self.methods,
             target=bool(roles.target),

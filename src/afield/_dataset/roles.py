@@ -12,7 +12,7 @@ from pydantic import Field
 
 from afield._dataset.groups import settle_groups
 from afield._errors import UserError, first_few, suggest
-from afield._names import as_text, class_key
+from afield._names import as_text, class_key, keys_among
 from afield._readers.columns.odd_labels import screen_held_out, screen_sources
 from afield._readers.folders import DOMAIN_FOLDERS
 from afield._readers.label_kind import LabelKind, OtherTask
@@ -335,7 +335,7 @@ def _read_target(
     try:
         reading = read(classes={*known}, layout=_by_names(config))
         settle_held_out(reading, known, kind)
-        unify_classes([] if kind else [dataclasses.replace(reading)])
+        unify_classes([] if kind else [dataclasses.replace(reading)], known)
     except UserError as unclear:
         reading = read(labels=False)
         reading.records = [record._replace(label=None) for record in reading.records]
@@ -347,8 +347,9 @@ def only_classes(records: list[Record], wanted: list[str], option: str) -> list[
     if not wanted or not records:
         return records
     present = {class_key(r.label): r.label for r in records if r.label is not None}
-    if absent := [name for name in wanted if class_key(name) not in present]:
+    key_of = keys_among(present.values())
+    if absent := [name for name in wanted if key_of(name) not in present]:
         hint = suggest(absent[0], present.values())
         raise UserError(f"{option} names {first_few(absent)}, which the data does not have. {hint}")
-    keys = {class_key(name) for name in wanted}
+    keys = set(map(key_of, wanted))
     return [r for r in records if r.label is not None and class_key(r.label) in keys]

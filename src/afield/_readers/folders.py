@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from afield._errors import UserError, first_few
-from afield._names import class_key
+from afield._names import class_key, typed_key
 from afield._readers.records import (
     RARER_SPLITS,
     SPLITS,
@@ -220,4 +220,4 @@ def _class_names(folder: Folder) -> set[str]:
     lone = len(children) == 1 and (children[0].children or children[0].name.lower() in WRAPPERS)
     if inner := children if lone else _splits(folder):
         return set().union(*map(_class_names, inner))
-    return {class_key(child.name) for child in children}
+    return {typed_key(child.name) for child in children}

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from afield._errors import UserError, first_few
-from afield._names import as_text, class_key, number_key, typed_key
+from afield._names import as_text, class_key, keys_among, number_key
 from afield._readers.exports.yolo import names_in_yaml, start_in_yaml
 from afield._readers.file_names import BY_FOLDER, group_by_folders, label_by_names, labels_in_names
 from afield._readers.finder import Finder, home_of
@@ -213,7 +213,7 @@ def unify_classes(
     known = list(known)
     numbers = _number_spellings(readings, known)
     spelling = {class_key(name): name for name in known}
-    as_known = {typed_key(name): key for key, name in spelling.items()} | {k: k for k in spelling}
+    key_of = keys_among(known)
     met, free = {name: {name} for name in spelling.values()}, set(spelling if are_typed else ())
     for reading in readings:
         local: dict[tuple[object, ...], str] = {}
@@ -223,7 +223,7 @@ def unify_classes(
         ):
             if label is None:
                 continue
-            key = as_known.get(class_key(label)) or as_known.get(own := typed_key(label), own)
+            key = key_of(label)
             if (
                 other := local.setdefault((domain, split, key), label)
             ) != label and key not in free:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from afield._evaluation.scores import Named
-from afield._names import class_key
+from afield._names import class_key, keys_among
 from afield._predict.predictor import Outputs
 from afield._store.dataset import Item
 from afield._tasks.base import Scorer
@@ -11,12 +11,13 @@ from afield._tasks.base import Scorer
 
 def scorer(labels: list[str], items: list[Item], outputs: Outputs) -> Scorer:
     """By the names, since two models may know other classes."""
-    known = set(map(class_key, Named.of(labels).classes))
+    own = Named.of(labels).classes
+    known, key_of = set(map(class_key, own)), keys_among(own)
     answers, truths = [labels[n] for n in outputs["label"]], [str(item.label) for item in items]
     hits = np.array(
         [
             class_key(answer) == truth if truth in known else class_key(answer) not in known
-            for answer, truth in zip(answers, map(class_key, truths), strict=True)
+            for answer, truth in zip(answers, map(key_of, truths), strict=True)
         ]
     )
 
