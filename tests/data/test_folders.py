@@ -300,3 +300,9 @@ def test_dev_and_test_may_be_domains(write):
 def test_domains_are_found_though_no_class_is_spelt_alike(write):
     write("d/x/OK/1.png", "d/x/NG/1.png", "d/y/\uff2f\uff2b/1.png", "d/y/\uff2e\uff27/1.png")
     assert {record.domain for record in read_path("d").records} == {"x", "y"}
+
+
+def test_a_known_class_in_full_width_shows_that_folders_are_domains(write):
+    write("d/x/\uff2f\uff2b/1.png", "d/y/\uff2e\uff27/1.png")
+    reading = read_path("d", classes=["\uff2f\uff2b", "\uff2e\uff27"])
+    assert {record.domain for record in reading.records} == {"x", "y"}

@@ -155,7 +155,7 @@ class _Reader:
         nested = [names for names in inside if names]
         if not nested or self.known & {class_key(child.name) for child in folder.children}:
             return False
-        if self.known & set().union(*nested):
+        if set(map(typed_key, self.known)) & set().union(*nested):
             return True
         uses = Counter(name for names in nested for name in names)
         sharing = sum(any(uses[name] > 1 for name in names) for names in nested)
