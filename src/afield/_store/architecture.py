@@ -48,3 +48,8 @@ class Architecture(Section):
     head: list[Width] = Field(max_length=16)
     outputs: int = Field(ge=1, le=1 << 20)
     unknown_parts: int = Field(1, ge=1, le=1024)
+
+    @property
+    def last_layer(self) -> int:
+        """Its index in the head, where a ReLU follows each hidden layer."""
+        return 2 * len(self.head)

@@ -49,7 +49,7 @@ class Neck(NamedTuple):
     def rows(self, features: Array) -> Array:
         """What reaches the head."""
         rows = self._before_hidden_layers(features)
-        for index in range(0, 2 * len(self.architecture.head), 2):
+        for index in range(0, self.architecture.last_layer, 2):
             rows = _layer(self.tensors, index).logits(rows).clip(min=0)
         return rows
 
@@ -157,7 +157,7 @@ class FittedModel(NamedTuple):
 
     def layers(self) -> dict[str, Array]:
         """The neck's and the head's tensors, under the names that the network has for them."""
-        last = f"head.{2 * len(self.card.architecture.head)}"
+        last = f"head.{self.card.architecture.last_layer}"
         head = {f"{last}.weight": self.head.weight.T, f"{last}.bias": self.head.bias}
         return {name: _narrowed(own) for name, own in {**self.neck.tensors, **head}.items()}
 
@@ -167,7 +167,7 @@ class FittedModel(NamedTuple):
 
 def split_layers(tensors: Tensors, architecture: Architecture) -> tuple[Neck, Linear]:
     """From a network's tensors."""
-    last = 2 * len(architecture.head)
+    last = architecture.last_layer
     kept = {
         name: own
         for name, own in tensors.items()

@@ -59,11 +59,11 @@ class Network(nn.Module):
 
     def rows(self, embedded: Tensor) -> Tensor:
         """What reaches the last layer."""
-        rows: Tensor = self.head[: 2 * len(self.architecture.head)](self.features(embedded))
+        rows: Tensor = self.head[: self.architecture.last_layer](self.features(embedded))
         return rows
 
     def logits(self, rows: Tensor) -> Tensor:
-        logits: Tensor = self.head[2 * len(self.architecture.head) :](rows)
+        logits: Tensor = self.head[self.architecture.last_layer :](rows)
         return logits
 
     def embedding(self, embedded: Tensor) -> Tensor:

@@ -96,7 +96,7 @@ class Trainer:
         if not config.model.freeze:
             use_winograd(network)
         if config.train.cosine_scale:
-            use_cosines(network.head[2 * len(architecture.head)], config.train.cosine_scale)
+            use_cosines(network.head[architecture.last_layer], config.train.cosine_scale)
         setting = Setting(
             width=network.width,
             classes=len(dataset.classes),
