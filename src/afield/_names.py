@@ -2,8 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
+from typing import TypeVar
+
+from afield._errors import UserError, suggest
+
+Value = TypeVar("Value")
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(\.0*)?")
 # As East Asian keyboards type them. NFKC over a whole name would also make m² into m2.
@@ -28,20 +33,28 @@ def class_key(name: str) -> str:
     return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", " ", folded).strip()
 
 
+@lru_cache(maxsize=1 << 16)
 def typed_key(name: str) -> str:
     """Equal also across a last full stop and full-width letters, which a model may keep apart."""
     return _LAST_STOP.sub("", class_key(_in_usual_width(name)))
 
 
-def keys_among(classes: Collection[str]) -> Callable[[str], str]:
-    """From any name to the `class_key` of the class that it spells, or else to a key of its own."""
-    exact = set(map(class_key, classes))
-    typed = {typed_key(name): class_key(name) for name in classes}
+def finder_among(classes: Collection[str]) -> Callable[[str], str | None]:
+    """From any name to the class that it spells, if there is one."""
+    exact = {class_key(name): name for name in classes}
+    typed = {typed_key(name): name for name in classes}
+    return lambda name: exact.get(class_key(name), typed.get(typed_key(name)))
 
-    def key_of(name: str) -> str:
-        return key if (key := class_key(name)) in exact else typed.get(own := typed_key(name), own)
 
-    return key_of
+def by_class(given: Mapping[str, Value], classes: Collection[str], option: str) -> dict[str, Value]:
+    """An option's values, with each class as `classes` spells it."""
+    class_of, values = finder_among(classes), dict[str, Value]()
+    for name, value in given.items():
+        if (own := class_of(name)) is None:
+            hint = suggest(name, classes)
+            raise UserError(f"{option} names '{name}', which is not a class. {hint}")
+        values[own] = value  # a later one overrides, as a flag does a recipe
+    return values
 
 
 def number_key(name: str) -> str | None:

@@ -3,6 +3,9 @@
 import afield
 from afield._apps.label.session import _class_named
 from afield._dataset.roles import DataConfig, read_targets
+from afield._encoders.prompts import NamesConfig
+from afield._evaluation.review import ReviewConfig
+from afield._heads.priors import checked
 from support import quick_train, write_domain
 
 
@@ -30,3 +33,11 @@ def test_a_target_keeps_its_labels_for_a_model_that_has_both(tmp_path):
 
 def test_the_page_takes_it_for_the_class():
     assert _class_named("Good.", ["good", "bad"], surely_new=False) == "good"
+
+
+def test_the_options_that_name_a_class_take_it():
+    classes = ["good", "bad"]
+    assert checked({"Good,": 0.7}, classes, is_open=False) == {"good": 0.7}
+    assert ReviewConfig(recall={"Good,": 0.8}).for_classes(classes).recall == {"good": 0.8}
+    (names := NamesConfig(describe={"Good,": "a whole part"})).check(classes)
+    assert names.texts(classes) == ["a whole part", "a photo of bad."]

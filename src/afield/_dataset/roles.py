@@ -12,7 +12,7 @@ from pydantic import Field
 
 from afield._dataset.groups import settle_groups
 from afield._errors import UserError, first_few, suggest
-from afield._names import as_text, class_key, keys_among
+from afield._names import as_text, class_key, finder_among
 from afield._readers.columns.odd_labels import screen_held_out, screen_sources
 from afield._readers.folders import DOMAIN_FOLDERS
 from afield._readers.label_kind import LabelKind, OtherTask
@@ -346,10 +346,10 @@ def _read_target(
 def only_classes(records: list[Record], wanted: list[str], option: str) -> list[Record]:
     if not wanted or not records:
         return records
-    present = {class_key(r.label): r.label for r in records if r.label is not None}
-    key_of = keys_among(present.values())
-    if absent := [name for name in wanted if key_of(name) not in present]:
-        hint = suggest(absent[0], present.values())
+    present = dict.fromkeys(r.label for r in records if r.label is not None)
+    class_of = finder_among(present)
+    if absent := [name for name in wanted if class_of(name) is None]:
+        hint = suggest(absent[0], present)
         raise UserError(f"{option} names {first_few(absent)}, which the data does not have. {hint}")
-    keys = set(map(key_of, wanted))
-    return [r for r in records if r.label is not None and class_key(r.label) in keys]
+    kept = set(map(class_of, wanted))
+    return [r for r in records if r.label is not None and class_of(r.label) in kept]

@@ -1,6 +1,6 @@
 """From a run's class names to directions among its features, through a backbone's text half."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,8 @@ from pydantic import Field, field_validator
 from afield._arrays import Array
 from afield._encoders.base import Encoder
 from afield._encoders.pool import EncoderPool
-from afield._errors import UserError, suggest
-from afield._names import class_key
+from afield._errors import UserError
+from afield._names import by_class, class_key, finder_among
 from afield._section import Section
 from afield._settings import ModelConfig
 
@@ -35,18 +35,15 @@ class NamesConfig(Section):
             raise ValueError("it needs {} where the class's name goes")
         return template
 
-    def check(self, classes: Iterable[str]) -> None:
-        known = {class_key(name): name for name in classes}
-        for name, text in self.describe.items():
-            if class_key(name) not in known:
-                hint = suggest(name, known.values())
-                raise UserError(f"--describe names '{name}', which is not a class. {hint}")
+    def check(self, classes: Collection[str]) -> None:
+        for name, text in by_class(self.describe, classes, "--describe").items():
             if not text.strip():
                 raise UserError(f"--describe gives no words for '{name}'. Write {name}=TEXT.")
 
-    def texts(self, classes: Iterable[str]) -> list[str]:
-        own = {class_key(name): text.strip() for name, text in self.describe.items()}
-        return [own.get(class_key(name)) or self.filled(name.replace("_", " ")) for name in classes]
+    def texts(self, classes: Collection[str]) -> list[str]:
+        class_of = finder_among(classes)
+        own = {class_of(name): text.strip() for name, text in self.describe.items()}
+        return [own.get(name) or self.filled(name.replace("_", " ")) for name in classes]
 
     def filled(self, words: str) -> str:
         return self.template.replace("{}", " ".join(words.split()))

@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from afield._arrays import Array
-from afield._errors import UserError, suggest
-from afield._names import class_key
+from afield._names import by_class
 from afield._section import Section
 from afield._store.card import Card
 from afield._store.plain import Plain
@@ -25,13 +24,7 @@ class ReviewConfig(Section):
 
     def for_classes(self, classes: Sequence[str]) -> "ReviewConfig":
         """With each class as the model spells it."""
-        spelling = {class_key(name): name for name in classes}
-        for name in self.recall:
-            if class_key(name) not in spelling:
-                hint = suggest(name, classes)
-                raise UserError(f"A recall is set for '{name}', which is not a class. {hint}")
-        recall = {spelling[class_key(name)]: share for name, share in self.recall.items()}
-        return self.model_copy(update={"recall": recall})
+        return self.model_copy(update={"recall": by_class(self.recall, classes, "--recall")})
 
 
 def familiarity(domains: Iterable[Domain], rows: Array) -> Array:

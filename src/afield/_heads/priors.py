@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from afield._arrays import Array
-from afield._errors import UserError, suggest
+from afield._errors import UserError
 from afield._heads.self_training import logit_deviation, prior_bias
 from afield._linear import Linear
-from afield._names import class_key
+from afield._names import by_class
 
 _LEAST, _SLACK = 1e-4, 0.1  # of a class; and by how much all together may miss 1
 _SHARPNESS, _PULL = 3.0, 4.0
@@ -28,15 +28,10 @@ def checked(priors: Mapping[str, float], classes: Sequence[str], is_open: bool) 
     """With each class as the model spells it."""
     if priors and is_open:
         raise UserError("--priors is for a model that cannot answer 'unknown'. Leave it out.")
-    spelling = {class_key(name): name for name in classes}
-    for name, share in priors.items():
-        if class_key(name) not in spelling:
-            raise UserError(
-                f"--priors names '{name}', which is not a class. {suggest(name, classes)}"
-            )
+    named = {name: float(share) for name, share in by_class(priors, classes, "--priors").items()}
+    for name, share in named.items():
         if not 0 <= share <= 1:
             raise UserError(f"--priors takes a share from 0 to 1, such as {name}=0.02 for 2%.")
-    named = {spelling[class_key(name)]: float(share) for name, share in priors.items()}
     total, is_every = sum(named.values()), len(named) == len(classes)
     if total > 1 + _SLACK or (is_every and total < 1 - _SLACK):
         raise UserError(f"The class proportions add up to {total:.0%}, and not to 100%. Mend them.")

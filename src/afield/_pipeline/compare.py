@@ -12,7 +12,7 @@ from afield._console import log
 from afield._errors import UserError, first_few
 from afield._evaluation.resampling import interval
 from afield._labels.reading import read_table
-from afield._names import as_text, class_key, keys_among
+from afield._names import as_text, class_key, finder_among
 from afield._pipeline.predict import load
 from afield._predict.exported import is_exported
 from afield._predict.model import Model
@@ -151,8 +151,8 @@ def _read(
 def _check_classes(items: list[Item], names: list[str], models: list[Model]) -> None:
     shown = {str(item.label) for item in items}
     for name, labels in zip(names, (model._predictor.labels for model in models), strict=True):
-        known, key_of = {*map(class_key, labels)}, keys_among(labels)
-        if UNKNOWN not in labels and (lacked := {c for c in shown if key_of(c) not in known}):
+        class_of = finder_among(labels)
+        if UNKNOWN not in labels and (lacked := {c for c in shown if class_of(c) is None}):
             if lacked == shown:
                 raise UserError(f"{name} has none of the classes {first_few(sorted(shown))}.")
             log.warning(f"{name} lacks {first_few(sorted(lacked))}, so it gets those images wrong.")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from afield._errors import UserError, first_few
-from afield._names import as_text, class_key, keys_among, number_key
+from afield._names import as_text, finder_among, number_key, typed_key
 from afield._readers.exports.yolo import names_in_yaml, start_in_yaml
 from afield._readers.file_names import BY_FOLDER, group_by_folders, label_by_names, labels_in_names
 from afield._readers.finder import Finder, home_of
@@ -212,9 +212,8 @@ def unify_classes(
     share_numbers(readings, donors or readings)
     known = list(known)
     numbers = _number_spellings(readings, known)
-    spelling = {class_key(name): name for name in known}
-    key_of = keys_among(known)
-    met, free = {name: {name} for name in spelling.values()}, set(spelling if are_typed else ())
+    class_of, new = finder_among(known), dict[str, str]()
+    met, free = {name: {name} for name in known}, set(known if are_typed else ())
     for reading in readings:
         local: dict[tuple[object, ...], str] = {}
         renamed: dict[str | None, str] = {}
@@ -223,16 +222,15 @@ def unify_classes(
         ):
             if label is None:
                 continue
-            key = key_of(label)
-            if (
-                other := local.setdefault((domain, split, key), label)
-            ) != label and key not in free:
+            name = class_of(label) or new.setdefault(typed_key(label), as_text(label))
+            other = local.setdefault((domain, split, name), label)
+            if other != label and name not in free:
                 raise UserError(
                     f"{reading.path}: the domain '{domain}' has both {other!r} and {label!r}. "
                     "Merge them if they are one class; if not, give them names that differ "
                     "by more than case, spacing, a last full stop and how letters are encoded."
                 )
-            name = numbers.get(label) or spelling.setdefault(key, as_text(label))
+            name = numbers.get(label, name)
             met.setdefault(name, set()).add(label)
             if name != label:
                 renamed[label] = name

@@ -15,7 +15,7 @@ from afield._apps.label.target import TargetQueue
 from afield._console import printable
 from afield._errors import UserError
 from afield._labels.reading import likely_meant
-from afield._names import as_text, class_key, keys_among
+from afield._names import as_text, class_key, finder_among
 from afield._readers.lineage import Lineage
 from afield._store.card import load_card
 from afield._store.dataset import Dataset, Item
@@ -200,9 +200,8 @@ def _class_named(typed: str, classes: list[str], surely_new: bool) -> str:
     if typed in classes:
         return typed
     name = as_text(" ".join(typed.split()))
-    key = keys_among(classes)(name)
-    if same := [own for own in classes if class_key(own) == key]:
-        return same[0]
+    if same := finder_among(classes)(name):
+        return same
     if not class_key(name) or len(name) > _LONGEST_NAME or printable(name) != name:
         raise UserError(f"A class needs a name of 1 to {_LONGEST_NAME} printable characters.")
     if not surely_new:

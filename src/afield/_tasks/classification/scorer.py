@@ -3,7 +3,7 @@
 import numpy as np
 
 from afield._evaluation.scores import Named
-from afield._names import class_key, keys_among
+from afield._names import finder_among
 from afield._predict.predictor import Outputs
 from afield._store.dataset import Item
 from afield._tasks.base import Scorer
@@ -11,15 +11,9 @@ from afield._tasks.base import Scorer
 
 def scorer(labels: list[str], items: list[Item], outputs: Outputs) -> Scorer:
     """By the names, since two models may know other classes."""
-    own = Named.of(labels).classes
-    known, key_of = set(map(class_key, own)), keys_among(own)
+    class_of = finder_among(Named.of(labels).classes)  # `unknown` and a new class both give None
     answers, truths = [labels[n] for n in outputs["label"]], [str(item.label) for item in items]
-    hits = np.array(
-        [
-            class_key(answer) == truth if truth in known else class_key(answer) not in known
-            for answer, truth in zip(answers, map(key_of, truths), strict=True)
-        ]
-    )
+    hits = np.array([class_of(a) == class_of(t) for a, t in zip(answers, truths, strict=True)])
 
     def accuracy(rows: np.ndarray) -> float:
         return float(hits[rows].mean())
