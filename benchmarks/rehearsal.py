@@ -36,6 +36,9 @@ class Rows(dict[str, Array]):
     def of(self, items: Sequence[Item]) -> Array:
         return np.array([self[item.digest] for item in items]).reshape(-1, self.plain(0).shape[1])
 
+    def in_batches(self, items: Sequence[Item]) -> list[Array]:
+        return [self.of(items)]
+
 
 class Rehearsal:
     """It starts as `train` leaves a model with no target."""

@@ -16,6 +16,8 @@ import afield
 from afield._apps.label.command import open_session
 from afield._apps.serve.app import service
 from afield._predict.sources import expand
+from afield._store.labels import read_labels_file
+from afield._store.run_folder import LABEL_STORE
 from pictures import saved
 from places import accuracy_at, fill_in, labelled, rows_in, shipped, unseen, write_site
 from support import SIDE, quick_flags
@@ -49,12 +51,39 @@ def test_each_target_is_a_site_unless_it_is_like_another(command, field, tmp_pat
     assert min(accuracy_at(taught, place) for place in ("home", "north", "south")) > 0.95
 
 
-def test_new_images_of_two_sites_in_one_table_each_teach_their_own(field, adapt, tmp_path):
+@pytest.mark.parametrize(
+    ("start", "labels"), [("both", [90, 70]), ("two files", [90, 70]), ("taught", [90, 30])]
+)
+def test_new_images_of_two_sites_in_one_table_each_teach_their_own(
+    start, labels, field, sent, adapt, tmp_path
+):
     folders = [write_site(tmp_path / name, name, 30, first=700) for name in ("north", "south")]
     table = labelled(tmp_path / "both.csv", [file for own in folders for file in own.iterdir()])
-    run = adapt(field.both, labels=table)
-    assert [own["labels"] for own in run.metrics["sites"].values()] == [90, 70]
+    new_site = {"target": field.south} if start == "taught" else {}
+    run = adapt(getattr(field, start, sent.model), labels=table, **new_site)
+    assert [own["labels"] for own in run.metrics["sites"].values()] == labels
     assert min(accuracy_at(run, place) for place in ("north", "south")) > 0.95
+
+
+@pytest.mark.parametrize("from_north", [6, 50])
+def test_a_folder_that_mixes_two_sites_costs_neither_its_head_or_guarantee(
+    from_north, field, tmp_path, cli
+):
+    inbox = write_site(tmp_path / "inbox", "north", from_north, first=800)
+    write_site(inbox, "south", 90, first=900)
+    result = cli("adapt", field.both, "--target", inbox, "--out", tmp_path / "run")
+    assert f"Some images of inbox ({from_north}) are like those of north" in result.out + result.err
+    run = afield.Run(tmp_path / "run")
+    assert afield.load(run).sites == ALL
+    assert all(own["guarantee"] for own in run.metrics["sites"].values())
+    assert min(accuracy_at(run, place) for place in ("home", "north", "south")) > 0.95
+
+
+def test_priors_are_not_for_the_site_of_a_few_images_in_the_folder(field, adapt, tmp_path):
+    inbox = write_site(tmp_path / "inbox", "north", 6, first=800)
+    write_site(inbox, "south", 90, first=900)
+    run = adapt(field.both, target=inbox, priors={"rings": 0.5})
+    assert [*read_labels_file(run.path / LABEL_STORE).priors] == ["south"]
 
 
 def test_the_metrics_have_each_site_and_the_guarantee(field):

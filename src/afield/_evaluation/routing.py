@@ -24,21 +24,32 @@ class Match(NamedTuple):
 
 
 def with_router(model: FittedModel) -> FittedModel:
-    return model._replace(router=_fit_router(model))
-
-
-def _fit_router(model: FittedModel) -> Router | None:
-    """A linear discriminant between the densities.
-
-    Where two overlap, a site goes before the sources, and one with labels before one without.
-    """
-    own = [
-        (density, index, 0 if state is None else 1 + bool(state.learnt))
-        for index, (_, _, state) in enumerate(model.heads)
-        for density in (model.state.sources[:1] if state is None else state.densities)
+    """Where two overlap, a site goes before the sources, and one with labels before one without."""
+    if model.site and not model.site.densities:  # a site of a few images takes every image
+        return model._replace(router=None)
+    heads = [
+        (state.densities, 1 + bool(state.learnt)) if state else (model.state.sources[:1], 0)
+        for _, _, state in model.heads
     ]
-    # A site of a few images has no density, and then takes every image.
-    if len({index for _, index, _ in own}) < 2 or not (model.site is None or model.site.densities):
+    return model._replace(router=_fit_router(heads))
+
+
+def likely_sites(
+    home: str, sites: Mapping[str, Sequence[Density]], sources: Sequence[Density], rows: Array
+) -> list[str]:
+    """`home` for each row, unless the row cannot be from there and another site takes it."""
+    router = _fit_router([*((own, 1) for own in sites.values()), (sources[:1], 0)])
+    if not router or not sites[home]:
+        return [home] * len(rows)
+    names = [*sites, home]  # what looks like the sources stays too
+    routes = np.where(router.may_belong(rows, names.index(home)), -1, router.routes(rows))
+    return [names[route] for route in routes]
+
+
+def _fit_router(heads: Sequence[tuple[Sequence[Density], int]]) -> Router | None:
+    """A linear discriminant between the heads' densities. Of two that overlap, rank decides."""
+    own = [(one, index, rank) for index, (every, rank) in enumerate(heads) for one in every]
+    if len({index for _, index, _ in own}) < 2:
         return None
     densities, owners, ranks = zip(*own, strict=True)
     weight, centres = _discriminant(densities)

@@ -93,8 +93,11 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
         dataset = with_near_copies(dataset, target, features, present.values())
     labelled = {own.site for own in store.teaching().values()}
     arrivals = place(model, features, dataset, batches, labelled)
-    site_of |= {item.digest: own.site for own in arrivals for item in batches[own.batch]}
-    sites = newest_last([site_of[i.digest] for i in target if i.digest in site_of]) or own.sites
+    site_of |= {digest: own.site for own in arrivals for digest in own.digests}
+    guests = {digest: own.site for own in arrivals if own.is_guest for digest in own.digests}
+    placed = (item.digest for item in target if item.digest in site_of)
+    hosts = [site_of[digest] for digest in placed if digest not in guests]
+    sites = newest_last([*guests.values(), *hosts]) or own.sites
     sites = sites if given.target or given.site or only_labels else own.sites
     is_a_sample = given.random or not only_labels  # or else they only teach their site
     target = [
@@ -121,13 +124,15 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
     store.learnt = frozenset(model.learnt_among(elsewhere))
     for arrival in (own for own in arrivals if own.has_shifted):
         store.draw_anew(arrival.site)
-    _add_labels(store, tables, model, features, given)
+    _add_labels(store, tables, model, features, given, site_of)
     store.follow_files()
     if given.priors:
         priors = checked(given.priors, model.card.classes, model.card.unknown.kind != "none")
-        if not given.target and len(sites) > 1:
-            log.info(f"The priors are for {sites[-1]}. For another site, name it with --target.")
-        store.priors |= dict.fromkeys(sites if given.target else sites[-1:], priors)
+        meant = newest_last(hosts) if given.target else sites[-1:]
+        if len(meant) < len(sites):
+            names = first_few(meant, 3)
+            log.info(f"The priors are for {names}. For another site, name it with --target.")
+        store.priors |= dict.fromkeys(meant, priors)
     pending = [site for site in model.sites if site not in sites and _has_news(store, model, site)]
     return Deployment(model, features, store, pending + sites, arrivals, read_site_metrics(folder))
 
@@ -169,9 +174,10 @@ def _add_labels(
     model: FittedModel,
     features: Features,
     given: Given,
+    placed: dict[str, str],
 ) -> None:
     for table, origin in tables:
-        sites = sites_of_labels(model, features, store, table.items)
+        sites = sites_of_labels(model, features, store, table.items) | placed
         if origin:
             store.adopt_draws(origin)
         store.add(table, sites, "stated" if given.random else "given")

@@ -124,10 +124,7 @@ class FittedModel(NamedTuple):
 
     def routes(self, rows: Array) -> Array:
         """For each row, the index in `in_use` of the head that suits it."""
-        if not (router := self.router):
-            return np.zeros(len(rows), int)
-        chosen: Array = router.owners[(router.gaps(rows) - router.thresholds).min(2).argmax(1)]
-        return chosen
+        return self.router.routes(rows) if self.router else np.zeros(len(rows), int)
 
     def learnt_among(self, digests: Iterable[str]) -> set[str]:
         """The images whose labels any of its heads has learnt."""

@@ -57,6 +57,10 @@ class Router(NamedTuple):
         gaps: Array = scores[:, :, None] - scores[:, None]
         return gaps
 
+    def routes(self, rows: Array) -> Array:
+        """The index of each row's head."""
+        return np.asarray(self.owners[(self.gaps(rows) - self.thresholds).min(2).argmax(1)])
+
     def may_belong(self, rows: Array, head: int) -> Array:
         """Whether each row could be of that head's site, wherever it is routed."""
         passes = (self.gaps(rows) - self.guards).min(2) > 0

@@ -31,7 +31,8 @@ class SiteImages:
         to_fit = self._readable(store.dataset.to_fit(site)[:MOST_TARGET_ROWS]) or self._sampled
         self._to_fit = rows = self._rows_of(model, to_fit)
         self.has_shifted = any(own.has_shifted for own in self._arrivals)
-        self.notes = self._on_the_arrivals(model)
+        mixed = {own.batch for own in deployment.arrivals if own.is_guest}
+        self.notes = self._on_the_arrivals(model, mixed)
 
         known = model.sites.get(site, SiteState())
         plain = known.plain
@@ -82,14 +83,17 @@ class SiteImages:
             densities[:0] = filter(None, [fit_density(rows, np.empty(0))])
         return densities[: _MOST_DENSITIES - 1] + densities[_MOST_DENSITIES - 1 :][-1:]
 
-    def _on_the_arrivals(self, model: FittedModel) -> list[str]:
+    def _on_the_arrivals(self, model: FittedModel, mixed: set[str]) -> list[str]:
         notes = []
-        for index, (batch, site, items, has_shifted) in enumerate(self._arrivals):
-            if site in model.sites or index:
-                how = "have shifted a little from" if has_shifted else "are like"
-                notes.append(f"The images of {batch} {how} those of {site}, and join that site.")
+        for index, arrival in enumerate(self._arrivals):
+            if (site := arrival.site) in model.sites or index:
+                which = f"The images of {arrival.batch}"
+                if arrival.batch in mixed:
+                    which = f"Some images of {arrival.batch} ({len(arrival.digests):,})"
+                how = "have shifted a little from" if arrival.has_shifted else "are like"
+                notes.append(f"{which} {how} those of {site}, and join that site.")
             elif model.sites:
-                rows = self._rows_of(model, items[:SAMPLE_ROWS])
+                rows = self._rows_of(model, arrival.items[:SAMPLE_ROWS])
                 distance = min(drift(own, rows, LEVEL).distance for own in model.densities)
                 notes.append(f"{site} is a new site, at a distance of {distance:.2f}.")
         return notes

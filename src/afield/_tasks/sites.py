@@ -1,23 +1,25 @@
 """Which site each batch of images belongs to: one that the model knows, or a new one."""
 
 import itertools
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from afield._arrays import Array
 from afield._encoders.features import Features
 from afield._errors import UserError
 from afield._evaluation.copies import completed
-from afield._evaluation.density import fit_density
-from afield._evaluation.routing import matching_site, nearest_site
+from afield._evaluation.density import OUTLIERS, fit_density
+from afield._evaluation.routing import Match, likely_sites, matching_site, nearest_site
 from afield._images.near_copies import near_sets, sketches_of
 from afield._labels.samples import joined
 from afield._labels.store import LabelStore
 from afield._store.card import MOST_SITES, SOURCES
 from afield._store.dataset import Dataset, Item
 from afield._store.model import FittedModel
+from afield._store.state import Density
 
-SAMPLE_ROWS, _ROWS_FOR_A_CENTRE = 2000, 200
+SAMPLE_ROWS, _ROWS_OF_A_SITE = 2000, 200
 
 
 class Arrival(NamedTuple):
@@ -27,6 +29,8 @@ class Arrival(NamedTuple):
     site: str
     items: list[Item]  # in a random order, as `Dataset.to_fit` gives them
     has_shifted: bool  # from the site that they join
+    digests: frozenset[str]  # of them all, near copies too
+    is_guest: bool = False  # in a batch whose other images are of another site
 
 
 class Deployment(NamedTuple):
@@ -67,19 +71,44 @@ def place(
     """A new site is named after its batch. `labelled` sites have labels that are not yet learnt."""
     sites = {name: list(own.densities) for name, own in model.sites.items()}
     with_labels = {name for name, own in model.sites.items() if own.learnt} | set(labelled)
-    arrivals = []
-    for batch, every in batches.items():
+
+    def arrive(batch: str, every: list[Item]) -> tuple[Arrival, list[Density]]:
+        """At a known site, or else at one with a free name. The densities are the batch's own."""
         alone = dataset._replace(target=[item._replace(site=batch) for item in every], earlier=[])
         items = alone.to_fit(batch)
         rows = model.neck.rows(features.of(items[:SAMPLE_ROWS]))
         density = fit_density(rows, rows[:0, 0])
-        if match := matching_site(sites, with_labels, rows, density):
-            arrivals.append(Arrival(batch, match.site, items, match.has_shifted))
-            continue
         names = itertools.chain([batch], (f"{batch}-{n}" for n in itertools.count(2)))
         taken = {SOURCES, *sites, *(item.site for item in dataset.earlier)}
-        sites[name := next(n for n in names if n not in taken)] = [density] if density else []
-        arrivals.append(Arrival(batch, name, items, has_shifted=False))
+        new = Match(next(name for name in names if name not in taken), has_shifted=False)
+        site, has_shifted = matching_site(sites, with_labels, rows, density) or new
+        digests = frozenset(item.digest for item in every)
+        return Arrival(batch, site, items, has_shifted, digests), [density] if density else []
+
+    def guests_among(every: list[Item], whole: Arrival) -> Iterator[Arrival]:
+        """Left in, they would draw their own site's images to a head that never learnt them."""
+        likely = [
+            site
+            for own in features.in_batches(every)
+            for site in likely_sites(whole.site, sites, model.state.sources, model.neck.rows(own))
+        ]
+        for site, count in Counter(likely).items():
+            if site != whole.site and count > OUTLIERS * len(every):  # fewer stray by chance
+                items = [item for item, own in zip(every, likely, strict=True) if own == site]
+                if (part := arrive(whole.batch, items)[0]).site == site:
+                    yield part._replace(is_guest=True)
+
+    arrivals = []
+    for batch, every in batches.items():
+        arrival, densities = arrive(batch, every)
+        if arrival.site in sites and len(sites) > 1:
+            guests = [*guests_among(every, arrival)]
+            gone = frozenset[str]().union(*(own.digests for own in guests))
+            if guests and (rest := [item for item in every if item.digest not in gone]):
+                arrivals += guests
+                arrival, densities = arrive(batch, rest)
+        sites.setdefault(arrival.site, densities)
+        arrivals.append(arrival)
     if len(sites) >= MOST_SITES:
         raise UserError(
             f"A model holds at most {MOST_SITES - 1} sites. Give some of them in one folder, or"
@@ -94,7 +123,7 @@ def sites_of_labels(
     """By digest, for those images of a table that are in no target.
 
     They go together to the site that they are nearest to, since sites can overlap. An image that
-    cannot be from there goes to the site whose head answers it.
+    cannot be from there goes to its own.
     """
 
     def readable(items: list[Item]) -> tuple[list[Item], Array]:
@@ -108,17 +137,19 @@ def sites_of_labels(
     strays, rows = readable([item for item in items if item.digest not in store.images])
     if not strays:
         return dict.fromkeys(every, sites[-1])
-    centres = {name: [own.centre for own in state.densities] for name, state in model.sites.items()}
+    densities = {name: state.densities for name, state in model.sites.items()}
+    centres = {name: [own.centre for own in known] for name, known in densities.items()}
     for site in store.dataset.sites:  # which the model may not know yet
-        if len(own := readable(store.population(site)[:_ROWS_FOR_A_CENTRE])[1]):
+        if len(own := readable(store.population(site)[:_ROWS_OF_A_SITE])[1]):
             centres.setdefault(site, []).append(own.mean(0))
-    found = dict.fromkeys(every, nearest := nearest_site(centres, rows) if centres else sites[-1])
-    if model.router and model.sites.keys() >= set(sites):
-        fits = model.router.may_belong(rows, model.names.index(nearest))
-        for item, does_fit, head in zip(strays, fits, model.routes(rows), strict=True):
-            if not does_fit and model.names[head] in model.sites:
-                found[item.digest] = model.names[head]
-    return found
+            if not densities.get(site):
+                densities[site] = [*filter(None, [fit_density(own, own[:0, 0])])]
+    if not centres:
+        return dict.fromkeys(every, sites[-1])
+    nearest = nearest_site(centres, rows)
+    likely = likely_sites(nearest, densities, model.state.sources, rows)
+    found = {item.digest: site for item, site in zip(strays, likely, strict=True)}
+    return dict.fromkeys(every, nearest) | found
 
 
 def at_their_sites(
@@ -130,9 +161,10 @@ def at_their_sites(
     dataset = with_near_copies(dataset, dataset.target, features)
     batches = {name: [i for i in dataset.target if i.site == name] for name in dataset.sites}
     arrivals = place(model, features, dataset, {k: own for k, own in batches.items() if own})
-    site_of = {own.batch: own.site for own in arrivals}
-    target = [item._replace(site=site_of[str(item.site)]) for item in dataset.target]
-    return dataset._replace(target=target, sites=newest_last(site_of.values())), arrivals
+    site_of = {(own.batch, digest): own.site for own in arrivals for digest in own.digests}
+    target = [item._replace(site=site_of[str(item.site), item.digest]) for item in dataset.target]
+    sites = newest_last([own.site for own in arrivals])
+    return dataset._replace(target=target, sites=sites), arrivals
 
 
 def newest_last(sites: Collection[str]) -> list[str]:
