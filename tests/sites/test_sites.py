@@ -82,8 +82,9 @@ def test_a_folder_that_mixes_two_sites_costs_neither_its_head_or_guarantee(
 def test_priors_are_not_for_the_site_of_a_few_images_in_the_folder(field, adapt, tmp_path):
     inbox = write_site(tmp_path / "inbox", "north", 6, first=800)
     write_site(inbox, "south", 90, first=900)
-    run = adapt(field.both, target=inbox, priors={"rings": 0.5})
-    assert [*read_labels_file(run.path / LABEL_STORE).priors] == ["south"]
+    for start in (field.both, adapt(field.both, target=inbox).path):  # which has seen the folder
+        run = adapt(start, target=inbox, priors={"rings": 0.5})
+        assert [*read_labels_file(run.path / LABEL_STORE).priors] == ["south"]
 
 
 def test_the_metrics_have_each_site_and_the_guarantee(field):

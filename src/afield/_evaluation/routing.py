@@ -21,6 +21,7 @@ _APART, _APART_FROM_LABELS = 0.75, 0.9
 class Match(NamedTuple):
     site: str
     has_shifted: bool
+    is_a_guess: bool = False  # as the batch or the site has too few images to tell
 
 
 def with_router(model: FittedModel) -> FittedModel:
@@ -84,7 +85,8 @@ def matching_site(
         return None
     if own is None or not all(sites.values()):  # too few images to tell
         centres = {name: [one.centre for one in every] for name, every in sites.items()}
-        return Match(next((n for n in sites if not sites[n]), nearest_site(centres, rows)), False)
+        site = next((n for n in sites if not sites[n]), nearest_site(centres, rows))
+        return Match(site, has_shifted=False, is_a_guess=True)
     distances = {n: min(drift(d, rows, LEVEL).distance for d in sites[n]) for n in sites}
     for site in sorted(sites, key=distances.__getitem__):
         needed = _APART_FROM_LABELS if site in labelled else _APART

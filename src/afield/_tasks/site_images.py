@@ -1,5 +1,7 @@
 """One site's images as rows, and what the model is to keep of where they lie."""
 
+from collections import Counter
+
 import numpy as np
 
 from afield._arrays import Array
@@ -31,8 +33,7 @@ class SiteImages:
         to_fit = self._readable(store.dataset.to_fit(site)[:MOST_TARGET_ROWS]) or self._sampled
         self._to_fit = rows = self._rows_of(model, to_fit)
         self.has_shifted = any(own.has_shifted for own in self._arrivals)
-        mixed = {own.batch for own in deployment.arrivals if own.is_guest}
-        self.notes = self._on_the_arrivals(model, mixed)
+        self.notes = self._on_the_arrivals(model, Counter(own.batch for own in deployment.arrivals))
 
         known = model.sites.get(site, SiteState())
         plain = known.plain
@@ -83,13 +84,18 @@ class SiteImages:
             densities[:0] = filter(None, [fit_density(rows, np.empty(0))])
         return densities[: _MOST_DENSITIES - 1] + densities[_MOST_DENSITIES - 1 :][-1:]
 
-    def _on_the_arrivals(self, model: FittedModel, mixed: set[str]) -> list[str]:
+    def _on_the_arrivals(self, model: FittedModel, parts: Counter[str]) -> list[str]:
         notes = []
         for index, arrival in enumerate(self._arrivals):
-            if (site := arrival.site) in model.sites or index:
-                which = f"The images of {arrival.batch}"
-                if arrival.batch in mixed:
-                    which = f"Some images of {arrival.batch} ({len(arrival.digests):,})"
+            batch, site = arrival.batch, arrival.site
+            if arrival.is_a_guess and parts[batch] == 1:
+                notes.append(
+                    f"The images of {batch} join {site}, since there are too few images to tell"
+                    " the two apart."
+                )
+            elif site in model.sites or index:
+                some = f"Some images of {batch} ({len(arrival.digests):,})"
+                which = some if parts[batch] > 1 else f"The images of {batch}"
                 how = "have shifted a little from" if arrival.has_shifted else "are like"
                 notes.append(f"{which} {how} those of {site}, and join that site.")
             elif model.sites:

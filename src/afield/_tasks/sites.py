@@ -29,8 +29,8 @@ class Arrival(NamedTuple):
     site: str
     items: list[Item]  # in a random order, as `Dataset.to_fit` gives them
     has_shifted: bool  # from the site that they join
+    is_a_guess: bool  # which site that is
     digests: frozenset[str]  # of them all, near copies too
-    is_guest: bool = False  # in a batch whose other images are of another site
 
 
 class Deployment(NamedTuple):
@@ -72,7 +72,7 @@ def place(
     sites = {name: list(own.densities) for name, own in model.sites.items()}
     with_labels = {name for name, own in model.sites.items() if own.learnt} | set(labelled)
 
-    def arrive(batch: str, every: list[Item]) -> tuple[Arrival, list[Density]]:
+    def arrive(batch: str, every: list[Item], lenient: set[str]) -> tuple[Arrival, list[Density]]:
         """At a known site, or else at one with a free name. The densities are the batch's own."""
         alone = dataset._replace(target=[item._replace(site=batch) for item in every], earlier=[])
         items = alone.to_fit(batch)
@@ -81,9 +81,10 @@ def place(
         names = itertools.chain([batch], (f"{batch}-{n}" for n in itertools.count(2)))
         taken = {SOURCES, *sites, *(item.site for item in dataset.earlier)}
         new = Match(next(name for name in names if name not in taken), has_shifted=False)
-        site, has_shifted = matching_site(sites, with_labels, rows, density) or new
+        site, has_shifted, is_a_guess = matching_site(sites, lenient, rows, density) or new
         digests = frozenset(item.digest for item in every)
-        return Arrival(batch, site, items, has_shifted, digests), [density] if density else []
+        arrival = Arrival(batch, site, items, has_shifted, is_a_guess, digests)
+        return arrival, [density] if density else []
 
     def guests_among(every: list[Item], whole: Arrival) -> Iterator[Arrival]:
         """Left in, they would draw their own site's images to a head that never learnt them."""
@@ -95,18 +96,19 @@ def place(
         for site, count in Counter(likely).items():
             if site != whole.site and count > OUTLIERS * len(every):  # fewer stray by chance
                 items = [item for item, own in zip(every, likely, strict=True) if own == site]
-                if (part := arrive(whole.batch, items)[0]).site == site:
-                    yield part._replace(is_guest=True)
+                # They were picked for being nearer that site, so it is not lenient with them.
+                if (part := arrive(whole.batch, items, set())[0]).site == site:
+                    yield part
 
     arrivals = []
     for batch, every in batches.items():
-        arrival, densities = arrive(batch, every)
+        arrival, densities = arrive(batch, every, with_labels)
         if arrival.site in sites and len(sites) > 1:
             guests = [*guests_among(every, arrival)]
             gone = frozenset[str]().union(*(own.digests for own in guests))
             if guests and (rest := [item for item in every if item.digest not in gone]):
                 arrivals += guests
-                arrival, densities = arrive(batch, rest)
+                arrival, densities = arrive(batch, rest, with_labels)
         sites.setdefault(arrival.site, densities)
         arrivals.append(arrival)
     if len(sites) >= MOST_SITES:
