@@ -51,17 +51,16 @@ def test_each_target_is_a_site_unless_it_is_like_another(command, field, tmp_pat
     assert min(accuracy_at(taught, place) for place in ("home", "north", "south")) > 0.95
 
 
-@pytest.mark.parametrize(
-    ("start", "labels"), [("both", [90, 70]), ("two files", [90, 70]), ("taught", [90, 30])]
-)
+@pytest.mark.parametrize(("start", "at_south"), [("both", 70), ("two files", 70), ("taught", 30)])
 def test_new_images_of_two_sites_in_one_table_each_teach_their_own(
-    start, labels, field, sent, adapt, tmp_path
+    start, at_south, field, sent, adapt, tmp_path
 ):
     folders = [write_site(tmp_path / name, name, 30, first=700) for name in ("north", "south")]
     table = labelled(tmp_path / "both.csv", [file for own in folders for file in own.iterdir()])
     new_site = {"target": field.south} if start == "taught" else {}
     run = adapt(getattr(field, start, sent.model), labels=table, **new_site)
-    assert [own["labels"] for own in run.metrics["sites"].values()] == labels
+    labels = {site: own["labels"] for site, own in run.metrics["sites"].items()}
+    assert labels == {"north": 90, "south": at_south}
     assert min(accuracy_at(run, place) for place in ("north", "south")) > 0.95
 
 
