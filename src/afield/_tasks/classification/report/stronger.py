@@ -1,5 +1,7 @@
 """What to run where the backbone's features, and not the labels, hold a model back."""
 
+import itertools
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from afield._console import command
@@ -37,20 +39,38 @@ def stronger_encoder(run: Path, has_labels: bool) -> list[tuple[str, str]]:
     train = command("train", "--recipe", runs[-1] / CONFIG, "--backbone", both, "--out", new)
     if len(runs) == 1:
         return [(advice, train)]
-    asked = (read_recorded_settings(own / CONFIG).adapt or {} for own in reversed(runs[:-1]))
-    targets = dict.fromkeys(str(path) for own in asked for path in own.get("target", ()))
-    words = [word for path in targets for word in ("--target", path)]
-    words += ["--labels", str(run / LABELS)] * has_labels
-    shares = {"--recall": card.review.recall, "--priors": card.priors if len(targets) < 2 else {}}
-    for option, own in shares.items():
-        words += [word for name, share in own.items() for word in (option, f"{name}={share:g}")]
-    words += ["--max-error", f"{card.review.max_error:g}"] if card.review.max_error else []
     first = load_card(runs[-1]).classes
+    *earlier, words = [*_targets_with_priors(runs[-2::-1], first)] or [[]]
+    words += ["--labels", str(run / LABELS)] * has_labels + _shares("--recall", card.review.recall)
+    words += ["--max-error", f"{card.review.max_error:g}"] if card.review.max_error else []
     words += [word for name in card.classes if name not in first for word in ("--new-class", name)]
-    if not words:
-        return [(advice, train)]
-    again = command("adapt", new, *words, "--out", f"{new}-adapted")
-    return [
-        (advice, train),
-        ("Then bring it as far as this one. Labels will show which is better:", again),
-    ]
+    steps, model = [(advice, train)], str(new)
+    for number, own in enumerate(earlier, 1):
+        again = command("adapt", model, *own, "--out", f"{new}-step{number}")
+        steps.append(("Priors differ between sites, so adapt it to these first:", again))
+        model = f"{new}-step{number}"
+    if words:
+        again = command("adapt", model, *words, "--out", f"{new}-adapted")
+        steps.append(("Then bring it as far as this one. Labels will show which is better:", again))
+    return steps
+
+
+def _targets_with_priors(adapted: list[Path], classes: list[str]) -> Iterator[list[str]]:
+    """The options of one `adapt` for each stretch of targets with the same priors, oldest first."""
+    priors_of: dict[str | None, dict[str, float]] = {}  # None is the target that `train` had
+    for run in adapted:
+        asked = read_recorded_settings(run / CONFIG).adapt or {}
+        given = {name: share for name, share in asked.get("priors", {}).items() if name in classes}
+        newest = [next(reversed(priors_of), None)] * bool(given)
+        for path in asked.get("target") or newest:
+            kept = priors_of.pop(path, {})
+            priors_of[path] = given or kept
+    if None in priors_of:
+        yield _shares("--priors", priors_of.pop(None))
+    for priors, paths in itertools.groupby(priors_of, priors_of.__getitem__):
+        targets = [word for path in paths for word in ("--target", str(path))]
+        yield targets + _shares("--priors", priors)
+
+
+def _shares(option: str, shares: Mapping[str, float]) -> list[str]:
+    return [word for name, share in shares.items() for word in (option, f"{name}={share:g}")]
