@@ -1,6 +1,6 @@
 """Telling sites apart by one image's features: which head it gets, and which site a batch joins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,15 +36,21 @@ def with_router(model: FittedModel) -> FittedModel:
 
 
 def likely_sites(
-    home: str, sites: Mapping[str, Sequence[Density]], sources: Sequence[Density], rows: Array
+    home: str,
+    sites: Mapping[str, Sequence[Density]],
+    sources: Sequence[Density],
+    batches: Iterable[Array],
 ) -> list[str]:
     """`home` for each row, unless the row cannot be from there and another site takes it."""
     router = _fit_router([*((own, 1) for own in sites.values()), (sources[:1], 0)])
     if not router or not sites[home]:
-        return [home] * len(rows)
+        return [home] * sum(map(len, batches))
     names = [*sites, home]  # what looks like the sources stays too
-    routes = np.where(router.may_belong(rows, names.index(home)), -1, router.routes(rows))
-    return [names[route] for route in routes]
+    return [
+        names[route]
+        for rows in batches
+        for route in np.where(router.may_belong(rows, names.index(home)), -1, router.routes(rows))
+    ]
 
 
 def _fit_router(heads: Sequence[tuple[Sequence[Density], int]]) -> Router | None:

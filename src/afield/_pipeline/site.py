@@ -1,7 +1,6 @@
 """Opening a saved model at its sites: their images, the labels for them, and their features."""
 
 import os
-import statistics
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -27,7 +26,14 @@ from afield._store.dataset import Dataset, Item
 from afield._store.metrics import read_site_metrics
 from afield._store.model import FittedModel, load_model
 from afield._store.state import checksum_of_labels
-from afield._tasks.sites import Deployment, newest_last, place, sites_of_labels, with_near_copies
+from afield._tasks.sites import (
+    Deployment,
+    main_sites,
+    newest_last,
+    place,
+    sites_of_labels,
+    with_near_copies,
+)
 from afield._tasks.table import task_named
 
 
@@ -95,9 +101,9 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
     labelled = {own.site for own in store.teaching().values()}
     arrivals = place(model, features, dataset, batches, labelled)
     site_of |= {digest: own.site for own in arrivals for digest in own.digests}
-    placed = [site_of[item.digest] for item in target if item.digest in site_of]
-    main_sites = _main_sites(target, site_of)
-    sites = newest_last(placed + main_sites) or own.sites
+    placed = [(item.site, site_of[item.digest]) for item in target if item.digest in site_of]
+    main = main_sites(placed)
+    sites = newest_last([site for _, site in placed] + main) or own.sites
     sites = sites if given.target or given.site or only_labels else own.sites
     is_a_sample = given.random or not only_labels  # or else they only teach their site
     target = [
@@ -128,21 +134,13 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
     store.follow_files()
     if given.priors:
         priors = checked(given.priors, model.card.classes, model.card.unknown.kind != "none")
-        meant = main_sites if given.target else sites[-1:]
+        meant = main if given.target else sites[-1:]
         if len(meant) < len(sites):
             names = first_few(meant, 3)
             log.info(f"The priors are for {names}. For another site, give its own --target.")
         store.priors |= dict.fromkeys(meant, priors)
     pending = [site for site in model.sites if site not in sites and _has_news(store, model, site)]
     return Deployment(model, features, store, pending + sites, arrivals, read_site_metrics(folder))
-
-
-def _main_sites(target: list[Item], site_of: Mapping[str, str]) -> list[str]:
-    """For each path that was given, the site with most of its images."""
-    by_path: dict[str | None, list[str]] = {}
-    for item in (own for own in target if own.digest in site_of):
-        by_path.setdefault(item.site, []).append(site_of[item.digest])
-    return newest_last([*map(statistics.mode, by_path.values())])
 
 
 def _is_picked(known: Dataset, target: set[str], present: Collection[Item]) -> bool:
@@ -185,7 +183,8 @@ def _add_labels(
     placed: dict[str, str],
 ) -> None:
     for table, origin in tables:
-        sites = sites_of_labels(model, features, store, table.items) | placed
+        likely = sites_of_labels(model, features, store, table.items)
+        sites = {digest: placed.get(digest, site) for digest, site in likely.items()}
         strays = Counter(sites[i.digest] for i in table.items if i.digest not in store.images)
         if len(strays) > 1:
             parts = first_few(f"{count:,} to {site}" for site, count in strays.most_common())

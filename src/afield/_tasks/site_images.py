@@ -39,7 +39,7 @@ class SiteImages:
         plain = known.plain
         if not plain or (self._arrivals and len(rows) >= _images_of(known)):
             plain = fit_plain(model.neck.rows(self._features.plain(len(rows))), rows)
-        densities = self._densities(model, rows[:SAMPLE_ROWS])
+        densities = self._densities(known, rows[:SAMPLE_ROWS])
         self._state = known._replace(densities=densities, plain=plain)
 
     def _needs_a_head(self, model: FittedModel) -> bool:
@@ -72,16 +72,14 @@ class SiteImages:
         gone = self._features.preload({item.digest: item.path for item in items})
         return [item for item in items if item.digest not in gone]
 
-    def _densities(self, model: FittedModel, sample: Array) -> list[Density]:
-        known = model.sites.get(self.site, SiteState())
+    def _densities(self, known: SiteState, sample: Array) -> list[Density]:
         densities = list(known.densities)
         if len(densities) < 2 and not self.has_shifted and len(sample) >= _images_of(known):
             is_wanted = self._arrivals or not densities
             own = fit_density(sample, np.empty(0)) if is_wanted else None
             return [own] if own else densities
         for arrival in (own for own in self._arrivals if own.has_shifted or not densities):
-            rows = self._rows_of(model, arrival.items[:SAMPLE_ROWS])
-            densities[:0] = filter(None, [fit_density(rows, np.empty(0))])
+            densities[:0] = filter(None, [arrival.density])
         return densities[: _MOST_DENSITIES - 1] + densities[_MOST_DENSITIES - 1 :][-1:]
 
     def _on_the_arrivals(self, model: FittedModel, parts: Counter[str]) -> list[str]:

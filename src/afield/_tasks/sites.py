@@ -1,9 +1,12 @@
 """Which site each batch of images belongs to: one that the model knows, or a new one."""
 
 import itertools
+import statistics
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from afield._arrays import Array
 from afield._encoders.features import Features
@@ -27,10 +30,11 @@ class Arrival(NamedTuple):
 
     batch: str
     site: str
-    items: list[Item]  # in a random order, as `Dataset.to_fit` gives them
     has_shifted: bool  # from the site that they join
     is_a_guess: bool  # which site that is
+    items: list[Item]  # in a random order, as `Dataset.to_fit` gives them
     digests: frozenset[str]  # of them all, near copies too
+    density: Density | None  # of these images alone, if they are enough
 
 
 class Deployment(NamedTuple):
@@ -69,54 +73,66 @@ def place(
     labelled: Collection[str] = (),
 ) -> list[Arrival]:
     """A new site is named after its batch. `labelled` sites have labels that are not yet learnt."""
-    sites = {name: list(own.densities) for name, own in model.sites.items()}
-    with_labels = {name for name, own in model.sites.items() if own.learnt} | set(labelled)
-
-    def arrive(batch: str, every: list[Item], lenient: set[str]) -> tuple[Arrival, list[Density]]:
-        """At a known site, or else at one with a free name. The densities are the batch's own."""
-        alone = dataset._replace(target=[item._replace(site=batch) for item in every], earlier=[])
-        items = alone.to_fit(batch)
-        rows = model.neck.rows(features.of(items[:SAMPLE_ROWS]))
-        density = fit_density(rows, rows[:0, 0])
-        names = itertools.chain([batch], (f"{batch}-{n}" for n in itertools.count(2)))
-        taken = {SOURCES, *sites, *(item.site for item in dataset.earlier)}
-        new = Match(next(name for name in names if name not in taken), has_shifted=False)
-        site, has_shifted, is_a_guess = matching_site(sites, lenient, rows, density) or new
-        digests = frozenset(item.digest for item in every)
-        arrival = Arrival(batch, site, items, has_shifted, is_a_guess, digests)
-        return arrival, [density] if density else []
-
-    def guests_among(every: list[Item], whole: Arrival) -> Iterator[Arrival]:
-        """Left in, they would draw their own site's images to a head that never learnt them."""
-        likely = [
-            site
-            for own in features.in_batches(every)
-            for site in likely_sites(whole.site, sites, model.state.sources, model.neck.rows(own))
-        ]
-        for site, count in Counter(likely).items():
-            if site != whole.site and count > OUTLIERS * len(every):  # fewer stray by chance
-                items = [item for item, own in zip(every, likely, strict=True) if own == site]
-                # They were picked for being nearer that site, so it is not lenient with them.
-                if (part := arrive(whole.batch, items, set())[0]).site == site:
-                    yield part
-
-    arrivals = []
-    for batch, every in batches.items():
-        arrival, densities = arrive(batch, every, with_labels)
-        if arrival.site in sites and len(sites) > 1:
-            guests = [*guests_among(every, arrival)]
-            gone = frozenset[str]().union(*(own.digests for own in guests))
-            if guests and (rest := [item for item in every if item.digest not in gone]):
-                arrivals += guests
-                arrival, densities = arrive(batch, rest, with_labels)
-        sites.setdefault(arrival.site, densities)
-        arrivals.append(arrival)
-    if len(sites) >= MOST_SITES:
+    known = _KnownSites(model, features, dataset, labelled)
+    arrivals = [own for batch, items in batches.items() for own in known.take_in(batch, items)]
+    if len(known.densities) >= MOST_SITES:
         raise UserError(
             f"A model holds at most {MOST_SITES - 1} sites. Give some of them in one folder, or"
             " adapt a model for each."
         )
     return arrivals
+
+
+class _KnownSites:
+    """The model's sites, and those that the batches so far have founded."""
+
+    def __init__(
+        self, model: FittedModel, features: Features, dataset: Dataset, labelled: Collection[str]
+    ) -> None:
+        self._model, self._features, self._dataset = model, features, dataset
+        self.densities = {name: list(own.densities) for name, own in model.sites.items()}
+        self._labelled = {name for name, own in model.sites.items() if own.learnt} | set(labelled)
+
+    def take_in(self, batch: str, items: list[Item]) -> list[Arrival]:
+        whole = self._arrival(batch, items, self._labelled)
+        if whole.site not in self.densities:
+            return [self._admitted(whole)]
+        guests = [*self._guests_among(items, whole)] if len(self.densities) > 1 else []
+        gone = frozenset[str]().union(*(own.digests for own in guests))
+        rest = [item for item in items if item.digest not in gone]
+        if not guests or not rest:
+            return [whole]
+        return [*guests, self._admitted(self._arrival(batch, rest, self._labelled))]
+
+    def _admitted(self, arrival: Arrival) -> Arrival:
+        self.densities.setdefault(arrival.site, [arrival.density] if arrival.density else [])
+        return arrival
+
+    def _arrival(self, batch: str, items: list[Item], lenient: set[str]) -> Arrival:
+        """At a known site, or else at one with a free name."""
+        target = [item._replace(site=batch) for item in items]
+        to_fit = self._dataset._replace(target=target, earlier=[]).to_fit(batch)
+        rows = self._model.neck.rows(self._features.of(to_fit[:SAMPLE_ROWS]))
+        density = fit_density(rows, np.empty(0))
+        match = matching_site(self.densities, lenient, rows, density)
+        match = match or Match(self._free_name(batch), has_shifted=False)
+        return Arrival(batch, *match, to_fit, frozenset(item.digest for item in items), density)
+
+    def _free_name(self, batch: str) -> str:
+        names = itertools.chain([batch], (f"{batch}-{n}" for n in itertools.count(2)))
+        taken = {SOURCES, *self.densities, *(item.site for item in self._dataset.earlier)}
+        return next(name for name in names if name not in taken)
+
+    def _guests_among(self, items: list[Item], whole: Arrival) -> Iterator[Arrival]:
+        """Left in, they would draw their own site's images to a head that never learnt them."""
+        rows = map(self._model.neck.rows, self._features.in_batches(items))
+        likely = likely_sites(whole.site, self.densities, self._model.state.sources, rows)
+        for site, count in Counter(likely).items():
+            if site != whole.site and count > OUTLIERS * len(items):  # fewer stray by chance
+                theirs = [item for item, own in zip(items, likely, strict=True) if own == site]
+                # They were picked for being nearer that site, so it is not lenient with them.
+                if (part := self._arrival(whole.batch, theirs, set())).site == site:
+                    yield part
 
 
 def sites_of_labels(
@@ -145,11 +161,11 @@ def sites_of_labels(
         if len(own := readable(store.population(site)[:_ROWS_OF_A_SITE])[1]):
             centres.setdefault(site, []).append(own.mean(0))
             if not densities.get(site):
-                densities[site] = [*filter(None, [fit_density(own, own[:0, 0])])]
+                densities[site] = [*filter(None, [fit_density(own, np.empty(0))])]
     if not centres:
         return dict.fromkeys(every, sites[-1])
     nearest = nearest_site(centres, rows)
-    likely = likely_sites(nearest, densities, model.state.sources, rows)
+    likely = likely_sites(nearest, densities, model.state.sources, [rows])
     found = {item.digest: site for item, site in zip(strays, likely, strict=True)}
     return dict.fromkeys(every, nearest) | found
 
@@ -165,8 +181,17 @@ def at_their_sites(
     arrivals = place(model, features, dataset, {k: own for k, own in batches.items() if own})
     site_of = {(own.batch, digest): own.site for own in arrivals for digest in own.digests}
     target = [item._replace(site=site_of[str(item.site), item.digest]) for item in dataset.target]
-    sites = newest_last([own.site for own in arrivals])
+    main = main_sites((own.batch, own.site) for own in arrivals for _ in own.digests)
+    sites = newest_last([own.site for own in arrivals] + main)
     return dataset._replace(target=target, sites=sites), arrivals
+
+
+def main_sites(images: Iterable[tuple[str | None, str]]) -> list[str]:
+    """For each batch, the site with most of its images. An image comes as its batch and site."""
+    by_batch: dict[str | None, list[str]] = {}
+    for batch, site in images:
+        by_batch.setdefault(batch, []).append(site)
+    return newest_last([*map(statistics.mode, by_batch.values())])
 
 
 def newest_last(sites: Collection[str]) -> list[str]:
