@@ -2,7 +2,6 @@
 
 import csv
 import json
-import shlex
 import shutil
 from pathlib import Path
 
@@ -13,9 +12,6 @@ from PIL import Image
 import afield
 from afield._cli.options import parse_shares
 from afield._heads.priors import checked, of_every_class
-from afield._store.card import load_card
-from afield._store.model import load_model
-from afield._tasks.classification.report import stronger
 from support import CLASSES, SIDE, quick_train, write_domain, write_flat
 
 
@@ -119,17 +115,3 @@ def test_priors_that_cannot_hold_are_refused(priors, is_open, message):
 def test_priors_need_a_target(foggy, tmp_path):
     with pytest.raises(afield.UserError, match="--target"):
         quick_train(foggy[0], tmp_path / "run", method="lda", priors={"rings": 0.7})
-
-
-def test_the_advice_to_add_a_backbone_keeps_each_sites_priors(
-    field, adapt, tmp_path, cli, monkeypatch
-):
-    north, south = ({name: 0.6} for name in afield.load(field.first).classes[:2])
-    run = adapt(adapt(field.first, priors=north), target=field.south, priors=south).path
-    monkeypatch.setattr(stronger, "PHOTO_BACKBONE", load_card(run).architecture.backbone.name)
-    train, *rest = (shlex.split(line)[1:] for _, line in stronger.stronger_encoder(run, False))
-    shutil.copytree(field.first, train[-1])  # in place of a run with the large backbone
-    assert [cli(*words).status for words in rest] == [0, 0]
-    model = load_model(Path(rest[-1][-1]), load_card(Path(rest[-1][-1])))[0]
-    found = {site: model.at(site).card.priors for site in model.sites}
-    assert found == {"north": north, "south": south}

@@ -16,11 +16,12 @@ import afield
 from afield._apps.label.command import open_session
 from afield._apps.serve.app import service
 from afield._predict.sources import expand
+from afield._store.card import load_card
 from afield._store.labels import read_labels_file
 from afield._store.run_folder import LABEL_STORE
 from pictures import saved
 from places import accuracy_at, fill_in, labelled, rows_in, shipped, unseen, write_site
-from support import SIDE, quick_flags
+from support import SIDE, quick_flags, quick_train
 
 ALL = ["sources", "north", "south"]
 
@@ -183,3 +184,16 @@ def test_the_two_files_hold_no_images_features(field, adapt, tmp_path):
                 assert not gaps.size or gaps.min() > 1e-3, name
                 checked += 1
     assert checked > 30 and ".png" not in (run.path / "model.json").read_text()
+
+
+@pytest.mark.parametrize(("from_north", "from_south"), [(60, 25), (25, 60), (40, 40)])
+def test_train_and_adapt_take_the_same_site_for_a_mixed_folders_own(
+    from_north, from_south, field, adapt, tmp_path
+):
+    inbox = write_site(tmp_path / "inbox", "north", from_north, first=800)
+    write_site(inbox, "south", from_south, first=900)
+    targets = [field.north, field.south, inbox]
+    trained = quick_train(field.home, tmp_path / "run", target=targets, method="lda")
+    wanted = "south" if from_south > from_north else "north"
+    for run in (trained, adapt(field.moved, target=inbox)):
+        assert load_card(run.path).site == wanted

@@ -181,7 +181,9 @@ def at_their_sites(
     arrivals = place(model, features, dataset, {k: own for k, own in batches.items() if own})
     site_of = {(own.batch, digest): own.site for own in arrivals for digest in own.digests}
     target = [item._replace(site=site_of[str(item.site), item.digest]) for item in dataset.target]
-    main = main_sites((own.batch, own.site) for own in arrivals for _ in own.digests)
+    main = main_sites(
+        (given.site, str(own.site)) for given, own in zip(dataset.target, target, strict=True)
+    )
     sites = newest_last([own.site for own in arrivals] + main)
     return dataset._replace(target=target, sites=sites), arrivals
 
