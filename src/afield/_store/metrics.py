@@ -216,6 +216,7 @@ class _Auto(Part):
 
 class Recipe(Part):
     train: _Train | None = None
+    data: dict[str, Any] = {}
     auto: _Auto = _Auto()
     adapt: dict[str, Any] | None = None  # in place of `train`, in a run that `adapt` wrote
 

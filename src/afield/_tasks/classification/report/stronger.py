@@ -1,7 +1,5 @@
 """What to run where the backbone's features, and not the labels, hold a model back."""
 
-import itertools
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from afield._console import command
@@ -10,10 +8,12 @@ from afield._readers.moved import load_dataset
 from afield._report.wording import percent
 from afield._settings import PHOTO_BACKBONE, TEXT_BACKBONE
 from afield._store.card import load_card
-from afield._store.metrics import FeatureLimit, read_recorded_settings
-from afield._store.run_folder import CONFIG, IMAGES, LABELS, unused_name
+from afield._store.metrics import FeatureLimit
+from afield._store.run_folder import CONFIG, IMAGES, unused_name
+from afield._tasks.classification.report.catching_up import catching_up
 
 _WHERE = {"sources": "On the sources themselves", "labels": "With all those labels"}
+_CATCH_UP = "Then bring it as far as this one. Labels will show which is better:"
 
 
 def on_the_limit(limit: FeatureLimit) -> str:
@@ -25,7 +25,7 @@ def on_the_limit(limit: FeatureLimit) -> str:
 
 def stronger_encoder(run: Path, has_labels: bool) -> list[tuple[str, str]]:
     """Advice and a command for each step. There are none without the sources."""
-    if (card := load_card(run)).architecture.backbone.name != PHOTO_BACKBONE:
+    if load_card(run).architecture.backbone.name != PHOTO_BACKBONE:
         return []
     runs, dataset = lineage_of(run, load_dataset(run / IMAGES))
     if not dataset.train:
@@ -37,40 +37,12 @@ def stronger_encoder(run: Path, has_labels: bool) -> list[tuple[str, str]]:
         " and makes each image take four times as long:"
     )
     train = command("train", "--recipe", runs[-1] / CONFIG, "--backbone", both, "--out", new)
-    if len(runs) == 1:
-        return [(advice, train)]
-    first = load_card(runs[-1]).classes
-    *earlier, words = [*_targets_with_priors(runs[-2::-1], first)] or [[]]
-    words += ["--labels", str(run / LABELS)] * has_labels + _shares("--recall", card.review.recall)
-    words += ["--max-error", f"{card.review.max_error:g}"] if card.review.max_error else []
-    words += [word for name in card.classes if name not in first for word in ("--new-class", name)]
     steps, model = [(advice, train)], str(new)
-    for number, own in enumerate(earlier, 1):
-        again = command("adapt", model, *own, "--out", f"{new}-step{number}")
-        steps.append(("Priors differ between sites, so adapt it to these first:", again))
-        model = f"{new}-step{number}"
-    if words:
-        again = command("adapt", model, *words, "--out", f"{new}-adapted")
-        steps.append(("Then bring it as far as this one. Labels will show which is better:", again))
+    options = catching_up(runs[::-1], has_labels) if len(runs) > 1 else []
+    for number, words in enumerate(options, 1):
+        out = f"{new}-adapted" if number == len(options) else f"{new}-step{number}"
+        steps.append(
+            (_CATCH_UP if number == 1 else "Then:", command("adapt", model, *words, "--out", out))
+        )
+        model = out
     return steps
-
-
-def _targets_with_priors(adapted: list[Path], classes: list[str]) -> Iterator[list[str]]:
-    """The options of one `adapt` for each stretch of targets with the same priors, oldest first."""
-    priors_of: dict[str | None, dict[str, float]] = {}  # None is the target that `train` had
-    for run in adapted:
-        asked = read_recorded_settings(run / CONFIG).adapt or {}
-        given = {name: share for name, share in asked.get("priors", {}).items() if name in classes}
-        newest = [next(reversed(priors_of), None)] * bool(given)
-        for path in asked.get("target") or newest:
-            kept = priors_of.pop(path, {})
-            priors_of[path] = given or kept
-    if None in priors_of:
-        yield _shares("--priors", priors_of.pop(None))
-    for priors, paths in itertools.groupby(priors_of, priors_of.__getitem__):
-        targets = [word for path in paths for word in ("--target", str(path))]
-        yield targets + _shares("--priors", priors)
-
-
-def _shares(option: str, shares: Mapping[str, float]) -> list[str]:
-    return [word for name, share in shares.items() for word in (option, f"{name}={share:g}")]

@@ -1,0 +1,62 @@
+"""The advised commands give a model with another backbone what the adapted one had."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from afield._store.card import load_card
+from afield._store.model import load_model
+from afield._tasks.classification.report import stronger
+from places import drawn, keep, labelled, write_site
+from support import quick_train
+
+
+def at_each_site(run):
+    model = load_model(run, load_card(run))[0]
+    cards = {site: model.at(site).card for site in model.sites}
+    return {
+        site: (own.priors, own.review.max_error, own.review.recall, model.sites[site].labelled)
+        for site, own in cards.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("has_target", "history", "commands"),
+    [
+        (True, ["--priors Rings=0.7", "--labels north.csv --max-error 0.2"], 1),
+        (True, ["--labels north.csv", "--target south --priors down=0.6 --max-error 0.2"], 2),
+        (True, ["--priors rings=0.6 --recall down=0.9", "--target south --priors down=0.6"], 3),
+        (True, ["--labels slants.csv --new-class slant", "--priors slant=0.1"], 2),
+        (True, ["--target south.csv --root south --priors down=0.6"], 2),
+        (False, ["--labels north.csv", "--priors rings=0.6", "--target south"], 3),
+        (False, ["--target north --priors rings=0.7", "--target more --priors rings=0.1"], 1),
+    ],
+)
+def test_each_site_keeps_its_labels_priors_and_wishes(
+    has_target, history, commands, field, tmp_path, cli, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    north, south = (
+        sorted(shutil.copytree(own, tmp_path / own.name).iterdir())
+        for own in (field.north, field.south)
+    )
+    write_site(Path("more"), "north", 90, first=500)
+    slants = [keep(drawn("north", n, 1.0)[0], tmp_path / f"{n}.png", "slant") for n in range(12)]
+    labelled("north.csv", north[:45])
+    labelled("slants.csv", slants + north[:30])
+    Path("south.csv").write_text("\n".join(["path", *(own.name for own in south)]))
+    run = first = (
+        field.first if has_target else quick_train(field.home, tmp_path / "a", method="lda").path
+    )
+    for number, words in enumerate(history):
+        assert cli("adapt", run, *words.split(), "--out", f"run{number}").status == 0
+        run = Path(f"run{number}")
+
+    monkeypatch.setattr(stronger, "PHOTO_BACKBONE", load_card(run).architecture.backbone.name)
+    advice = stronger.stronger_encoder(run, any("--labels" in words for words in history))
+    train, *rest = (shlex.split(line)[1:] for _, line in advice)
+    shutil.copytree(first, train[-1])  # in place of a run with the large backbone
+    assert [cli(*words).status for words in rest] == [0] * commands
+    assert at_each_site(Path(rest[-1][-1])) == at_each_site(run)
