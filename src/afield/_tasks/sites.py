@@ -182,7 +182,7 @@ def at_their_sites(
     site_of = {(own.batch, digest): own.site for own in arrivals for digest in own.digests}
     target = [item._replace(site=site_of[str(item.site), item.digest]) for item in dataset.target]
     main = main_sites(
-        (given.site, str(own.site)) for given, own in zip(dataset.target, target, strict=True)
+        (name, site_of[name, item.digest]) for name, own in batches.items() for item in own
     )
     sites = newest_last([own.site for own in arrivals] + main)
     return dataset._replace(target=target, sites=sites), arrivals
