@@ -8,7 +8,7 @@ import shlex
 import string
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -30,6 +30,18 @@ def printable(text: str) -> str:
 def command(*words: object) -> str:
     """An afield command on one line, which a shell reads back as these words."""
     return " ".join(["afield", *(quoted(str(word)) for word in words)])
+
+
+def options(**values: object) -> list[str]:
+    """The words that give a command these arguments. An empty or false one needs none."""
+    words: list[str] = []
+    for name, value in values.items():
+        option = f"--{name.replace('_', '-')}"
+        if isinstance(value, Mapping):
+            value = [f"{key}={share:g}" for key, share in value.items()]
+        for own in filter(None, value if isinstance(value, list) else [value]):
+            words += [option] if own is True else [option, str(own)]
+    return words
 
 
 def quoted(word: str) -> str:

@@ -12,6 +12,8 @@ from afield._tasks.classification.report import stronger
 from places import drawn, keep, labelled, write_site
 from support import quick_train
 
+TABLE_FIRST = "--target more.csv --target south --target north"  # whose first and last are one site
+
 
 def at_each_site(run):
     model = load_model(run, load_card(run))[0]
@@ -32,6 +34,8 @@ def at_each_site(run):
         (True, ["--target south.csv --root south --priors down=0.6"], 2),
         (False, ["--labels north.csv", "--priors rings=0.6", "--target south"], 3),
         (False, ["--target north --priors rings=0.7", "--target more --priors rings=0.1"], 1),
+        (False, ["--labels north.csv", "--priors rings=0.6"], 1),
+        (False, [TABLE_FIRST, "--target south --priors down=0.6"], 2),
     ],
 )
 def test_each_site_keeps_its_labels_priors_and_wishes(
@@ -45,6 +49,7 @@ def test_each_site_keeps_its_labels_priors_and_wishes(
     write_site(Path("more"), "north", 90, first=500)
     slants = [keep(drawn("north", n, 1.0)[0], tmp_path / f"{n}.png", "slant") for n in range(12)]
     labelled("north.csv", north[:45])
+    Path("more.csv").write_text("\n".join(["path", *map(str, Path("more").iterdir())]))
     labelled("slants.csv", slants + north[:30])
     Path("south.csv").write_text("\n".join(["path", *(own.name for own in south)]))
     run = first = (

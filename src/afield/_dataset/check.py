@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from afield._console import command
+from afield._console import command, options
 from afield._dataset.groups import join_groups, settle_groups
 from afield._dataset.remarks import imbalance, on_confused_copies
 from afield._dataset.roles import DataConfig, hints
@@ -75,12 +75,7 @@ def check_data(
     notes += form_notes(forms := forms_of(list(digests)), is_stretched=True)
     if span := value_range_of(forms):
         notes.append(f"In 16-bit and float images, {span[0]:g} is black and {span[1]:g} is white.")
-    options = {
-        "--root": root,
-        "--layout": layout if layout != "auto" else None,
-        **{f"--{name.replace('_', '-')}": value for name, value in columns.options.items()},
-        "--task": task,
-    }
+    given = options(root=root, layout=layout != "auto" and layout, **columns.options, task=task)
     path_of = {digest: path for path, digest in digests.items()}
     across = [len({record.domain for record in group}) > 1 for group in copies]
     return {
@@ -109,7 +104,7 @@ def check_data(
         "near_copies": [[path_of[digest] for digest in own] for own in near],
         "splits": dict(Counter(record.split for record in records if record.split)),
         "groups": len({record.group for record in records} - {None}),
-        "command": _command(readings, digests, options, notes),
+        "command": _command(readings, digests, given, notes),
         "notes": notes,
     }
 
@@ -146,7 +141,7 @@ def _copies(records: list[Record], digests: Mapping[str, str]) -> list[list[Reco
 def _command(
     readings: list[Reading],
     readable: Collection[str],
-    options: Mapping[str, str | None],
+    given: list[str],
     notes: list[str],
 ) -> str | None:
     """A `train` command that runs on this data. Adds to `notes` what stands in its way."""
@@ -167,7 +162,7 @@ def _command(
         for reading in group:
             path = f"./{reading.path}" if reading.path.startswith(("-", "~")) else reading.path
             words += [option, path] if option else [path]
-    words += [word for option, value in options.items() if value for word in (option, value)]
+    words += given
 
     # train holds each role to the limit on its own.
     uses = defaultdict(list)

@@ -211,13 +211,21 @@ def read_targets(
     return _records(target), notes
 
 
-def _name_sites(target: list[Reading]) -> None:
+def batch_names(paths: list[str]) -> dict[str, str]:
     """After their folders. Two of one name, such as `images`, also get the folders above."""
-    paths = [Path(os.path.abspath(reading.path)) for reading in target]
-    names = [as_text(path.name if path.is_dir() else path.stem) or "target" for path in paths]
-    for reading, path, name in zip(target, paths, names, strict=True):
-        site = f"{as_text(path.parent.name)}/{name}" if names.count(name) > 1 else name
-        reading.records = [record._replace(site=site) for record in reading.records]
+    whole = {os.path.realpath(path): Path(os.path.abspath(path)) for path in paths}
+    names = [as_text(own.name if own.is_dir() else own.stem) or "target" for own in whole.values()]
+    name_of = {
+        real: f"{as_text(path.parent.name)}/{name}" if names.count(name) > 1 else name
+        for (real, path), name in zip(whole.items(), names, strict=True)
+    }
+    return {path: name_of[os.path.realpath(path)] for path in paths}
+
+
+def _name_sites(target: list[Reading]) -> None:
+    names = batch_names([reading.path for reading in target])
+    for reading in target:
+        reading.records = [record._replace(site=names[reading.path]) for record in reading.records]
 
 
 def _roles_without_sources(config: DataConfig) -> Roles:

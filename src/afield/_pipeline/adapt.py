@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from afield._console import command
+from afield._console import command, options
 from afield._errors import UserError
 from afield._evaluation.review import ReviewConfig
 from afield._files import write_atomically
@@ -107,17 +107,18 @@ def write_adapted(
 ) -> Run:
     outcome = task_named(deployment.model.card.task).adapt(deployment, review)
     ranks = deployment.features.ranks
-    options = given.columns.options.items()
-    origin = {
+    reading = {"root": given.root, **given.columns.options}
+    origin: dict[str, Any] = {
         "model": os.fspath(saved),
         **{key: list(getattr(given, key)) for key in ("target", "labels", "new_classes")},
         **review.model_dump(exclude_defaults=True),
-        **{key: value for key, value in (("root", given.root), *options) if value},
+        **{key: value for key, value in reading.items() if value},
         **({"priors": dict(given.priors)} if given.priors else {}),
         **({"random": True} if given.random else {}),
     }
     recipe = spelled_out(tomli_w.dumps({"format": formats.RECIPE.version, "adapt": origin}))
-    about = {"method": "adapt", "adapted": {"model": origin["model"], "command": _command(origin)}}
+    adapted = {"model": origin["model"], "command": _command(**origin)}
+    about = {"method": "adapt", "adapted": adapted}
     with contextlib.ExitStack() as held:
         ranks.on_first(lambda: held.enter_context(claimed(folder, saved)))
         ranks.on_first(
@@ -137,17 +138,5 @@ def _wanted(max_error: float | None, recall: Mapping[str, float] | None) -> Revi
         ) from None
 
 
-def _command(origin: dict[str, Any]) -> str:
-    recalls = [f"{name}={share:g}" for name, share in origin.get("recall", {}).items()]
-    options = {
-        "--target": origin["target"],
-        "--labels": origin["labels"],
-        "--new-class": origin["new_classes"],
-        "--recall": recalls,
-        "--priors": [f"{name}={share:g}" for name, share in origin.get("priors", {}).items()],
-    }
-    for key in ("max_error", "root", "image_column", "label_column", "group"):
-        options[f"--{key.replace('_', '-')}"] = [origin[key]] if key in origin else []
-    words = (word for option, values in options.items() for v in values for word in (option, v))
-    random = ["--random"] * ("random" in origin)
-    return command("adapt", origin["model"], *words, *random, "--out", "NEW_RUN")
+def _command(model: str, new_classes: list[str], **others: object) -> str:
+    return command("adapt", model, *options(**others, new_class=new_classes, out="NEW_RUN"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from afield._console import log
-from afield._dataset.roles import DataConfig, read_targets
+from afield._dataset.roles import DataConfig, batch_names, read_targets
 from afield._encoders.base import Engine
 from afield._encoders.features import Features
 from afield._errors import UserError, first_few, suggest
@@ -28,10 +28,10 @@ from afield._store.model import FittedModel, load_model
 from afield._store.state import checksum_of_labels
 from afield._tasks.sites import (
     Deployment,
-    main_sites,
     newest_last,
     place,
     sites_of_labels,
+    where_they_went,
     with_near_copies,
 )
 from afield._tasks.table import task_named
@@ -101,10 +101,9 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
     labelled = {own.site for own in store.teaching().values()}
     arrivals = place(model, features, dataset, batches, labelled)
     site_of |= {digest: own.site for own in arrivals for digest in own.digests}
-    placed = [(item.site, site_of[item.digest]) for item in target if item.digest in site_of]
-    main = main_sites(placed)
-    sites = newest_last([site for _, site in placed] + main) or own.sites
-    sites = sites if given.target or given.site or only_labels else own.sites
+    placed = [(str(item.site), site_of[item.digest]) for item in target if item.digest in site_of]
+    sites, site_of_path = where_they_went(placed, batch_names([*given.target]))
+    sites = sites if sites and (given.target or given.site or only_labels) else own.sites
     is_a_sample = given.random or not only_labels  # or else they only teach their site
     target = [
         item._replace(site=site_of.get(item.digest) if is_a_sample else None) for item in target
@@ -121,6 +120,7 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
             target=sorted(target, key=Item.blind_key),
             skipped=skipped,
             sites=sites,
+            site_of_path=own.site_of_path | site_of_path,
             earlier=earlier,
             near_copies=dataset.near_copies,
             is_picked=_is_picked(own, here, present) if given.target else own.is_picked,
@@ -134,7 +134,7 @@ def open_sites(folder: Path, model: FittedModel, features: Features, given: Give
     store.follow_files()
     if given.priors:
         priors = checked(given.priors, model.card.classes, model.card.unknown.kind != "none")
-        meant = main if given.target else sites[-1:]
+        meant = newest_last(site_of_path.values()) or sites[-1:]
         if len(meant) < len(sites):
             names = first_few(meant, 3)
             log.info(f"The priors are for {names}. For another site, give its own --target.")

@@ -3,7 +3,7 @@
 import itertools
 import statistics
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,7 +116,8 @@ class _KnownSites:
         density = fit_density(rows, np.empty(0))
         match = matching_site(self.densities, lenient, rows, density)
         match = match or Match(self._free_name(batch), has_shifted=False)
-        return Arrival(batch, *match, to_fit, frozenset(item.digest for item in items), density)
+        digests = frozenset(item.digest for item in items)
+        return Arrival(batch, **match._asdict(), items=to_fit, digests=digests, density=density)
 
     def _free_name(self, batch: str) -> str:
         names = itertools.chain([batch], (f"{batch}-{n}" for n in itertools.count(2)))
@@ -181,19 +182,24 @@ def at_their_sites(
     arrivals = place(model, features, dataset, {k: own for k, own in batches.items() if own})
     site_of = {(own.batch, digest): own.site for own in arrivals for digest in own.digests}
     target = [item._replace(site=site_of[str(item.site), item.digest]) for item in dataset.target]
-    main = main_sites(
-        (name, site_of[name, item.digest]) for name, own in batches.items() for item in own
-    )
-    sites = newest_last([own.site for own in arrivals] + main)
-    return dataset._replace(target=target, sites=sites), arrivals
+    placed = [(name, site_of[name, item.digest]) for name, own in batches.items() for item in own]
+    sites, site_of_path = where_they_went(placed, dataset.site_of_path)
+    return dataset._replace(target=target, sites=sites, site_of_path=site_of_path), arrivals
 
 
-def main_sites(images: Iterable[tuple[str | None, str]]) -> list[str]:
-    """For each batch, the site with most of its images. An image comes as its batch and site."""
-    by_batch: dict[str | None, list[str]] = {}
+def where_they_went(
+    images: Sequence[tuple[str, str]], batch_of_path: Mapping[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """The sites, and the one that got most of each path. An image comes as its batch and site.
+
+    The newest site is last, and those that got only a lesser part of a batch come first.
+    """
+    by_batch: dict[str, list[str]] = {}
     for batch, site in images:
         by_batch.setdefault(batch, []).append(site)
-    return newest_last([*map(statistics.mode, by_batch.values())])
+    main = {batch: statistics.mode(sites) for batch, sites in by_batch.items()}
+    site_of_path = {path: main[batch] for path, batch in batch_of_path.items() if batch in main}
+    return newest_last([*(site for _, site in images), *main.values()]), site_of_path
 
 
 def newest_last(sites: Collection[str]) -> list[str]:

@@ -25,10 +25,11 @@ def on_the_limit(limit: FeatureLimit) -> str:
 
 def stronger_encoder(run: Path, has_labels: bool) -> list[tuple[str, str]]:
     """Advice and a command for each step. There are none without the sources."""
-    if load_card(run).architecture.backbone.name != PHOTO_BACKBONE:
+    if (card := load_card(run)).architecture.backbone.name != PHOTO_BACKBONE:
         return []
-    runs, dataset = lineage_of(run, load_dataset(run / IMAGES))
-    if not dataset.train:
+    dataset = load_dataset(run / IMAGES)
+    runs, trained_on = lineage_of(run, dataset)
+    if not trained_on.train:
         return []
     new = unused_name(run, "-stronger")
     both = f"{PHOTO_BACKBONE}+{TEXT_BACKBONE}"
@@ -38,9 +39,9 @@ def stronger_encoder(run: Path, has_labels: bool) -> list[tuple[str, str]]:
     )
     train = command("train", "--recipe", runs[-1] / CONFIG, "--backbone", both, "--out", new)
     steps, model = [(advice, train)], str(new)
-    options = catching_up(runs[::-1], has_labels) if len(runs) > 1 else []
-    for number, words in enumerate(options, 1):
-        out = f"{new}-adapted" if number == len(options) else f"{new}-step{number}"
+    later = catching_up(runs[::-1], card, dataset.site_of_path, has_labels) if runs[1:] else []
+    for number, words in enumerate(later, 1):
+        out = f"{new}-adapted" if number == len(later) else f"{new}-step{number}"
         steps.append(
             (_CATCH_UP if number == 1 else "Then:", command("adapt", model, *words, "--out", out))
         )
