@@ -33,7 +33,7 @@ def command(*words: object) -> str:
 
 
 def options(**values: object) -> list[str]:
-    """The words that give a command these arguments. An empty or false one needs none."""
+    """The words that give a command these arguments. An empty, zero or false one gets none."""
     words: list[str] = []
     for name, value in values.items():
         option = f"--{name.replace('_', '-')}"

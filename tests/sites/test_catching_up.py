@@ -18,28 +18,31 @@ TABLE_FIRST = "--target more.csv --target south --target north"  # whose first a
 def at_each_site(run):
     model = load_model(run, load_card(run))[0]
     cards = {site: model.at(site).card for site in model.sites}
-    return {
+    return model.card.site, {
         site: (own.priors, own.review.max_error, own.review.recall, model.sites[site].labelled)
         for site, own in cards.items()
     }
 
 
 @pytest.mark.parametrize(
-    ("has_target", "history", "commands"),
+    ("trained_with", "history", "commands"),
     [
-        (True, ["--priors Rings=0.7", "--labels north.csv --max-error 0.2"], 1),
-        (True, ["--labels north.csv", "--target south --priors down=0.6 --max-error 0.2"], 2),
-        (True, ["--priors rings=0.6 --recall down=0.9", "--target south --priors down=0.6"], 3),
-        (True, ["--labels slants.csv --new-class slant", "--priors slant=0.1"], 2),
-        (True, ["--target south.csv --root south --priors down=0.6"], 2),
-        (False, ["--labels north.csv", "--priors rings=0.6", "--target south"], 3),
-        (False, ["--target north --priors rings=0.7", "--target more --priors rings=0.1"], 1),
-        (False, ["--labels north.csv", "--priors rings=0.6"], 1),
-        (False, [TABLE_FIRST, "--target south --priors down=0.6"], 2),
+        (None, ["--priors Rings=0.7", "--labels north.csv --max-error 0.2"], 1),
+        (None, ["--labels north.csv", "--target south --priors down=0.6 --max-error 0.2"], 2),
+        (None, ["--priors rings=0.6 --recall down=0.9", "--target south --priors down=0.6"], 3),
+        (None, ["--labels slants.csv --new-class slant", "--priors slant=0.1"], 2),
+        (None, ["--target south.csv --root south --priors down=0.6"], 2),
+        ([], ["--labels north.csv", "--priors rings=0.6", "--target south"], 3),
+        ([], ["--target north --priors rings=0.7", "--target more --priors rings=0.1"], 1),
+        ([], ["--labels north.csv", "--priors rings=0.6"], 2),
+        ([], ["--labels north.csv"], 1),
+        ([], [TABLE_FIRST, "--target south --priors down=0.6"], 2),
+        (["north", "south"], ["--priors rings=0.7"], 1),
+        (["north", "south"], ["--target north --priors rings=0.7", "--target south"], 3),
     ],
 )
 def test_each_site_keeps_its_labels_priors_and_wishes(
-    has_target, history, commands, field, tmp_path, cli, monkeypatch
+    trained_with, history, commands, field, tmp_path, cli, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     north, south = (
@@ -52,9 +55,11 @@ def test_each_site_keeps_its_labels_priors_and_wishes(
     Path("more.csv").write_text("\n".join(["path", *map(str, Path("more").iterdir())]))
     labelled("slants.csv", slants + north[:30])
     Path("south.csv").write_text("\n".join(["path", *(own.name for own in south)]))
-    run = first = (
-        field.first if has_target else quick_train(field.home, tmp_path / "a", method="lda").path
-    )
+    run = first = field.first  # whose target is north
+    if trained_with is not None:
+        run = first = quick_train(
+            field.home, tmp_path / "a", method="lda", target=trained_with
+        ).path
     for number, words in enumerate(history):
         assert cli("adapt", run, *words.split(), "--out", f"run{number}").status == 0
         run = Path(f"run{number}")

@@ -68,7 +68,7 @@ def make_dataset(
         gallery=items(roles.gallery),
         has_classes=roles.has_classes,
         sites=list(dict.fromkeys(record.site for record in roles.target if record.site)),
-        site_of_path=batch_names(config.target),
+        site_of_path=batch_names([*map(os.path.abspath, config.target)]),
     )
     # No camera is expected to see every identity.
     are_classes = roles.has_classes and not roles.identities

@@ -1,7 +1,7 @@
 """The `adapt` steps that give a model, trained anew, the sites and labels of an adapted one."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ from afield._readers.records import Columns
 from afield._store.card import SOURCES, Card, load_card
 from afield._store.metrics import read_recorded_settings
 from afield._store.run_folder import CONFIG, LABELS
+from afield._tasks.sites import newest_last
 
 
 class _Target(NamedTuple):
     path: str
     reading: list[str]  # the options that it was read with
-    site: str
+    site: str  # empty if the run does not say
     is_new: bool  # `train` was not given it
 
 
@@ -28,30 +29,35 @@ def catching_up(
     """
     first = load_card(runs[0])
     trained, settings = _settings(first), _settings(card)
-    is_one_site = len(settings.keys() - {SOURCES}) == 1
+    changed = {site: own for site, own in settings.items() if own != trained.get(site, [])}
     targets, founding = _targets_of(runs, site_of_path)
     new = [name for name in card.classes if name not in first.classes]
-    labels = options(labels=has_labels and runs[-1] / LABELS, new_class=new)
 
-    steps = []
-    if founding and targets:  # or else its labels would go to the next target's site
-        steps.append(options(labels=founding / LABELS, new_class=new))
-        steps.append([] if is_one_site else settings.get(load_card(founding).site, []))
+    # These labels go first, or else they would join the next target's site.
+    founded = [options(labels=founding / LABELS, new_class=new)] if founding else []
     arriving = _naming([own for own in targets if own.is_new], {})
-    changed = {site: own for site, own in settings.items() if own != trained.get(site, [])}
-    named = [  # one path is enough to name a site
-        next(own for own in targets if own.site == site)
-        for site in dict.fromkeys(own.site for own in targets)
-        if site in changed
-    ]
-    asking = [changed.get(card.site, [])] if is_one_site else _naming(named, settings)
+    has_more = has_labels and founding != runs[-1]
+    labels = options(labels=runs[-1] / LABELS, new_class=new) if has_more else []
     if any(own.reading for own in targets):  # which would hold for the labels too
-        steps += [*arriving, labels, *asking]
+        steps = [*arriving, labels]
     else:  # given together, one site's labels also start the head of the next
-        together = [*itertools.chain(*arriving), *labels]
-        # A new class must be known before it can have a prior.
-        steps += [together + asking[0]] if is_one_site and not new else [together, *asking]
-    return [words for words in steps if words]
+        steps = [[*itertools.chain(*arriving), *labels]]
+
+    if site := _only_site(card):
+        if new:  # a class must be known before it can have a prior
+            steps.append([])
+        steps[-1] += changed.get(site, [])
+    else:
+        founded += [changed.get(load_card(founding).site, [])] if founding else []
+        steps += _naming(_to_set(targets, changed, card.site), settings)
+    return [words for words in (*founded, *steps) if words]
+
+
+def _to_set(targets: list[_Target], changed: Collection[str], newest: str) -> list[_Target]:
+    """One for each changed site. Naming a site makes it the newest, so that one comes last."""
+    at_site = {own.site: own for own in reversed(targets)}
+    sites = [site for site in changed if site in at_site]
+    return [at_site[site] for site in newest_last([*sites, newest]) if sites and site in at_site]
 
 
 def _targets_of(
@@ -68,7 +74,7 @@ def _targets_of(
             founding = run
         reading = options(**{key: asked.get(key) for key in ("root", *Columns().options)})
         for path in paths:
-            site = site_of_path.get(path) or load_card(run).site
+            site = site_of_path.get(path) or _only_site(load_card(run))
             targets.setdefault(path, _Target(path, reading, site, is_new=bool(recipe.adapt)))
     return [*targets.values()], founding
 
@@ -86,3 +92,8 @@ def _settings(card: Card) -> dict[str, list[str]]:
         )
         for own in (*card.other_sites, card)
     }
+
+
+def _only_site(card: Card) -> str:
+    sites = {own.site for own in (*card.other_sites, card)} - {SOURCES}
+    return sites.pop() if len(sites) == 1 else ""

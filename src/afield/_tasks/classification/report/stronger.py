@@ -39,7 +39,9 @@ def stronger_encoder(run: Path, has_labels: bool) -> list[tuple[str, str]]:
     )
     train = command("train", "--recipe", runs[-1] / CONFIG, "--backbone", both, "--out", new)
     steps, model = [(advice, train)], str(new)
-    later = catching_up(runs[::-1], card, dataset.site_of_path, has_labels) if runs[1:] else []
+    if len(runs) == 1:
+        return steps
+    later = catching_up(runs[::-1], card, dataset.site_of_path, has_labels)
     for number, words in enumerate(later, 1):
         out = f"{new}-adapted" if number == len(later) else f"{new}-step{number}"
         steps.append(
