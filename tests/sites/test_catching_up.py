@@ -25,6 +25,20 @@ def at_each_site(run):
     }
 
 
+@pytest.fixture
+def follow_advice(cli, monkeypatch):
+    def follow(first, run, has_labels):
+        """Returns the runs that the advised `adapt` commands made."""
+        monkeypatch.setattr(stronger, "PHOTO_BACKBONE", load_card(run).architecture.backbone.name)
+        advice = stronger.stronger_encoder(run, has_labels)
+        train, *rest = (shlex.split(line)[1:] for _, line in advice)
+        shutil.copytree(first, train[-1])  # in place of a run with the large backbone
+        assert [cli(*words).status for words in rest] == [0] * len(rest)
+        return [Path(words[-1]) for words in rest]
+
+    return follow
+
+
 @pytest.mark.parametrize(
     ("trained_with", "history", "commands"),
     [
@@ -39,11 +53,11 @@ def at_each_site(run):
         ([], ["--labels north.csv"], 1),
         ([], [TABLE_FIRST, "--target south --priors down=0.6"], 2),
         (["north", "south"], ["--priors rings=0.7"], 1),
-        (["north", "south"], ["--target north --priors rings=0.7", "--target south"], 3),
+        (["north", "south"], ["--target north --priors rings=0.7", "--target south"], 2),
     ],
 )
 def test_each_site_keeps_its_labels_priors_and_wishes(
-    trained_with, history, commands, field, tmp_path, cli, monkeypatch
+    trained_with, history, commands, field, tmp_path, cli, monkeypatch, follow_advice
 ):
     monkeypatch.chdir(tmp_path)
     north, south = (
@@ -65,9 +79,22 @@ def test_each_site_keeps_its_labels_priors_and_wishes(
         assert cli("adapt", run, *words.split(), "--out", f"run{number}").status == 0
         run = Path(f"run{number}")
 
-    monkeypatch.setattr(stronger, "PHOTO_BACKBONE", load_card(run).architecture.backbone.name)
-    advice = stronger.stronger_encoder(run, any("--labels" in words for words in history))
-    train, *rest = (shlex.split(line)[1:] for _, line in advice)
-    shutil.copytree(first, train[-1])  # in place of a run with the large backbone
-    assert [cli(*words).status for words in rest] == [0] * commands
-    assert at_each_site(Path(rest[-1][-1])) == at_each_site(run)
+    made = follow_advice(first, run, any("--labels" in words for words in history))
+    assert len(made) == commands
+    assert at_each_site(made[-1]) == at_each_site(run)
+
+
+def test_one_relative_path_typed_in_two_folders_is_two_targets(
+    field, tmp_path, cli, monkeypatch, follow_advice
+):
+    run = first = quick_train(field.home, tmp_path / "a", method="lda").path
+    for site, prior in ((field.north, "rings=0.7"), (field.south, "down=0.6")):
+        monkeypatch.chdir(shutil.copytree(site, tmp_path / site.name / "images").parent)
+        out = tmp_path / f"at-{site.name}"
+        assert cli("adapt", run, "--target", "images", "--priors", prior, "--out", out).status == 0
+        run = out
+
+    monkeypatch.chdir(tmp_path)
+    sites = at_each_site(follow_advice(first, run, False)[-1])[1]
+    priors = {site: own[0] for site, own in sites.items()}
+    assert priors == {"north/images": {"rings": 0.7}, "south/images": {"down": 0.6}}

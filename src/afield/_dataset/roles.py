@@ -80,7 +80,7 @@ class Roles:
 class Targets(NamedTuple):
     records: list[Record]
     notes: list[str]
-    batch_of_path: dict[str, str]  # by each path as it was given, the `site` of its records
+    batch_of_path: dict[str, str]  # by each absolute path, the `site` of its records
 
 
 def read_roles(config: DataConfig, kind: LabelKind | None = None) -> Roles:
@@ -223,7 +223,7 @@ def _in_batches(
     target = [_read_target(path, config, known, kind) for path in batch_of_path]
     for reading, batch in zip(target, batch_of_path.values(), strict=True):
         reading.records = [record._replace(site=batch) for record in reading.records]
-    return target, batch_of_path
+    return target, {os.path.abspath(path): batch for path, batch in batch_of_path.items()}
 
 
 def _roles_without_sources(config: DataConfig) -> Roles:

@@ -68,7 +68,7 @@ def make_dataset(
         gallery=items(roles.gallery),
         has_classes=roles.has_classes,
         sites=list(dict.fromkeys(record.site for record in roles.target if record.site)),
-        site_of_path={os.path.abspath(path): own for path, own in roles.batch_of_path.items()},
+        site_of_path=roles.batch_of_path,
     )
     # No camera is expected to see every identity.
     are_classes = roles.has_classes and not roles.identities

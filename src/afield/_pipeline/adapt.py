@@ -9,6 +9,7 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
+from afield._config.recipes import anchored
 from afield._console import command, options
 from afield._errors import UserError
 from afield._evaluation.review import ReviewConfig
@@ -116,7 +117,9 @@ def write_adapted(
         **({"priors": dict(given.priors)} if given.priors else {}),
         **({"random": True} if given.random else {}),
     }
-    recipe = spelled_out(tomli_w.dumps({"format": formats.RECIPE.version, "adapt": origin}))
+    # As in a trained run, the paths of the images hold from any folder.
+    recorded = anchored({"data": origin}, Path.cwd())["data"]
+    recipe = spelled_out(tomli_w.dumps({"format": formats.RECIPE.version, "adapt": recorded}))
     adapted = {"model": origin["model"], "command": _command(**origin)}
     about = {"method": "adapt", "adapted": adapted}
     with contextlib.ExitStack() as held:

@@ -44,7 +44,7 @@ class Dataset(NamedTuple):
     gallery: list[Item] = []  # in re-identification, whose queries are the test
     has_classes: bool = True  # if not, `classes` name the outputs, and labels are the task's own
     sites: list[str] = []  # of the target, with the newest last
-    # For each target so far, as its run's recipe spells it, the `site` of most of its images.
+    # For the absolute path of each target so far, the `site` of most of its images.
     site_of_path: dict[str, str] = {}
     earlier: list[Item] = []  # the images of earlier targets that this one does not repeat
     near_copies: list[list[str]] | None = None  # sets of digests among both, once looked for

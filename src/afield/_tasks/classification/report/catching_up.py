@@ -74,9 +74,8 @@ def _targets_of(
         if recipe.adapt and not (paths or targets or founding):
             founding = run
         reading = options(**{key: asked.get(key) for key in ("root", *Columns().options)})
-        only = _only_site(load_card(run))
         for path in paths:
-            site = site_of_path.get(path, only)
+            site = site_of_path.get(path) or _only_site(load_card(run))
             targets.setdefault(path, _Target(path, reading, site, is_new=bool(recipe.adapt)))
     return [*targets.values()], founding
 
