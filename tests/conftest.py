@@ -5,11 +5,12 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-import support
-
 # One thread a process, so that parallel tests do not fight and results do not depend on the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import onnxruntime themselves
+
+import support  # after those, since NumPy reads its thread count once
+
 settings.register_profile(
     "seeded",
     derandomize=True,
