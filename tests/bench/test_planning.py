@@ -144,6 +144,7 @@ def test_a_wrong_root_gets_the_layout_that_was_expected(cli, domains, tmp_path):
         ("pacs-short", tmp_path / "none", "<domain>/<class>/<image>"),
         ("pacs-short", domains / "day", "no class folders in across, down, rings"),
         ("vlcs", tmp_path / "none", "none/SUN09/<class>/<image>"),
+        ("market-to-cuhk", domains, "cuhk03  (bounding_box_train to train on; query and"),
         ("domainnet", domains, "clipart_test.txt  (lines of"),
         ("generalize", tmp_path, "would be read as data"),
         ("generalise", domains, "Did you mean 'generalize'?"),

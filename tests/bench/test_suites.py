@@ -36,6 +36,18 @@ def test_parts_share_a_run_and_one_with_no_data_is_left_out_and_named(suite):
     assert {file.stem for file in found.files} == {"part0", "part1"}
 
 
+def test_a_part_with_fewer_rows_leaves_the_whole_benchs_tables_alone(recipe, domains, tmp_path):
+    options = {"data": domains, "out": tmp_path / "out"}
+    file = recipe("erm", "mixup", tasks=[TASK])
+    whole = afield.bench(file, **options).files[0]
+    parts = {"parts": [{"bench": file.name, "methods": ["erm"]}]}
+    (suite := tmp_path / "suite.toml").write_text(tomli_w.dumps(parts))
+    assert (
+        afield.bench(suite, **options).files == afield.bench(file, methods="erm", **options).files
+    )
+    assert "| mixup |" in whole.read_text(encoding="utf-8")
+
+
 def test_options_narrow_every_part_and_drop_those_that_have_nothing_left(suite):
     run = suite((["erm"], TASK, ""), (["erm", "mixup"], TASK | {"name": "other"}, ""))
     assert sorted(run(methods="mixup").runs) == [("mixup", "other", 0)]
@@ -62,7 +74,7 @@ def test_every_part_of_papers_can_be_planned_in_one_folder(tmp_path):
     papers = read_suite("papers")
     planned, left_out = plan_suite(papers, tmp_path, tmp_path / "out", Asked())
     assert (len(planned), left_out) == (len(papers.parts), [])
-    methods = {row.method for _, plan in planned for row in plan.rows}
+    methods = {row.method for part in planned for row in part.plan.rows}
     assert methods >= {"mixstyle", "neophile", "dsn", "svb", "osbp", "dann", "erm"}
 
 

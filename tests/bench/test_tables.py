@@ -53,6 +53,26 @@ def test_the_mean_weighs_tasks_alike_whatever_their_seeds(recipe, plan, pretend)
     assert "| ERM (published) | 70.0 |  |  |" in text
 
 
+@pytest.mark.parametrize(("test", "images"), [([], "scored"), (["dusk"], "target's")])
+def test_a_note_says_which_images_the_adapting_rows_saw(test, images, recipe, plan):
+    task = {"name": "night", "sources": ["day"], "target": ["night"], "test": test}
+    notes = collect(plan(recipe("erm", "dann", tasks=[task])), "").notes
+    assert f"Only these saw the {images} images, without labels: dann." in notes
+
+
+def test_a_note_names_the_settings_that_were_changed(recipe, plan):
+    changed = plan(recipe(published=[PAPER]), settings={"train.steps": 9, "optimizer.lr": 0.5})
+    assert "Run with train.steps=9, optimizer.lr=0.5." in collect(changed, "").notes
+    elsewhere = plan(recipe(), settings={"train.device": "cpu"})
+    assert "Run with" not in tables.as_markdown(collect(elsewhere, ""))
+
+
+def test_the_count_of_runs_is_explained_only_where_one_is_shown(results, recipe, plan):
+    assert "(2 of 3)" in tables.as_markdown(results)
+    text = tables.as_markdown(collect(plan(recipe("mixup")), ""))
+    assert "missing" in text and "(2 of 3)" not in text
+
+
 def test_users_text_is_harmless_in_every_format(recipe, plan, pretend):
     name = "=1+1|<b>*\\input{x}_ 5% & $\\bad$ [a]\n#^~"
     planned = plan(recipe({"method": "erm", "name": name}), tasks="day")

@@ -12,9 +12,8 @@ from afield._bench.cell import run_cells
 from afield._bench.checks import check_machine, check_out, check_plan
 from afield._bench.cluster import Cluster
 from afield._bench.estimate import estimate
-from afield._bench.names import file_name
 from afield._bench.plan import Plan
-from afield._bench.planning import Asked, plan_bench, plan_suite
+from afield._bench.planning import Asked, Planned, plan_bench, plan_suite
 from afield._bench.recipe import read_suite
 from afield._bench.results import Results, collect
 from afield._console import duration, log, print_table, printable
@@ -91,13 +90,10 @@ def bench(
     if suite := read_suite(source):
         planned, left_out = plan_suite(suite, root, folder, asked)
     else:
-        planned, left_out = [(source, plan_bench(source, root, folder, asked))], []
-    for _, plan in planned:
-        check_plan(plan)
-    found = [
-        _preview(name, plan) if dry_run else _run(name, plan, asked, folder, cluster)
-        for name, plan in planned
-    ]
+        planned, left_out = [Planned(source, plan_bench(source, root, folder, asked), asked)], []
+    for part in planned:
+        check_plan(part.plan)
+    found = [_preview(part) if dry_run else _run(part, folder, cluster) for part in planned]
     return Comparison(
         "\n".join([*(own.markdown for own in found), *map(tables.as_paragraph, left_out)]),
         [file for own in found for file in own.files],
@@ -106,25 +102,16 @@ def bench(
     )
 
 
-def _preview(source: str, plan: Plan) -> Comparison:
-    _print_cells(plan)
-    return _comparison(collect(plan, plan.recipe.title or Path(source).stem), [], {})
+def _preview(part: Planned) -> Comparison:
+    _print_cells(part.plan)
+    return _comparison(collect(part.plan, part.title), [], {})
 
 
-def _run(
-    source: str, plan: Plan, asked: Asked, folder: Path, cluster: Cluster | None
-) -> Comparison:
-    title = plan.recipe.title or Path(source).stem
+def _run(part: Planned, folder: Path, cluster: Cluster | None) -> Comparison:
+    plan, title, name = part.plan, part.title, part.table_name
     left = [cell for cell in plan.cells if cell.state != "finished"]
     check_machine(left, runs_here=not cluster or cluster.kind == "local")
     log.info(f"{len(left):,} of {len(plan.cells):,} cells are left to run.")
-    # Named for what was asked, so that benches that share a folder keep their own tables.
-    choices = [
-        *(row.title for row in plan.rows if asked.methods),
-        *(task.name for task in plan.tasks if asked.tasks),
-        *(["seeds", *map(str, plan.seeds[plan.tasks[0].name])] if asked.seeds else []),
-    ]
-    name = file_name("_".join([Path(source).stem, *choices]))
     lost: dict[Path, str] = {}
     try:
         if cluster and left:

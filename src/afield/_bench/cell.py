@@ -26,8 +26,8 @@ from afield._store import formats, run_folder
 from afield._training.methods.base import Method
 
 # These say where and how a run is carried out, and not what it is.
-_INCIDENTAL = {"train.device", "train.checkpoint_seconds", "train.report", "data.memory_gb"}
-_INCIDENTAL |= {"auto.chosen"}
+INCIDENTAL = {"train.device", "train.checkpoint_seconds", "train.report", "data.memory_gb"}
+INCIDENTAL |= {"auto.chosen"}
 State = Literal["new", "broken", "finished"]
 _MEND = "Choose another --out, or delete that folder to run it again."
 
@@ -97,7 +97,7 @@ class Cell:
         except UserError as error:
             raise UserError(f"{self.folder} was run with other settings. {error} {_MEND}") from None
         now = _flat(_tables(self.config()))
-        keys = (before.keys() | now.keys()) - _INCIDENTAL
+        keys = (before.keys() | now.keys()) - INCIDENTAL
         changed = sorted(key for key in keys if before.get(key) != now.get(key))
         refused = self._stated & {*changed} if record.get("had_other_defaults") else changed
         if key := min(refused, default=None):

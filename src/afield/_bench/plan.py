@@ -35,6 +35,7 @@ class Plan:
     cells: list[Cell]
     metrics: list[Metric]
     has_every_task: bool
+    settings: Mapping[str, Any]  # those given on top of the recipe's
 
 
 def make_plan(
@@ -71,7 +72,7 @@ def make_plan(
     if not metrics:
         one_of_each = {(cell.row, cell.task): cell for cell in cells}.values()
         metrics = _usual_metrics([cell.config() for cell in one_of_each])
-    return Plan(recipe, rows, tasks, by_task, cells, metrics, has_every_task)
+    return Plan(recipe, rows, tasks, by_task, cells, metrics, has_every_task, settings)
 
 
 def _usual_metrics(configs: Sequence[Config]) -> list[Metric]:

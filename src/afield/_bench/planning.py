@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from afield._bench.cell import Cell
+from afield._bench.names import file_name
 from afield._bench.plan import Plan, make_plan
-from afield._bench.recipe import Recipe, Suite, Task, read_bench
+from afield._bench.recipe import Recipe, Row, Suite, Task, read_bench
 from afield._bench.selection import choose_rows, choose_seeds, choose_tasks, split_names
 from afield._bench.tasks import MissingData, list_tasks, locate
 from afield._config.methods import known_methods
+from afield._config.recipes import read_recipe
 from afield._console import log
 from afield._errors import UserError, suggest
 from afield._pipeline.train import OneMethod
@@ -35,6 +37,29 @@ class Asked(NamedTuple):
         return cls(_listed(methods), _listed(tasks), _listed(seeds), settings or {})
 
 
+class Planned(NamedTuple):
+    """One table's worth of a bench."""
+
+    source: str
+    plan: Plan
+    asked: Asked  # with what a suite asks of this part
+
+    @property
+    def title(self) -> str:
+        return self.plan.recipe.title or Path(self.source).stem
+
+    @property
+    def table_name(self) -> str:
+        """After what was asked, so that benches that share a folder keep their own tables."""
+        plan, asked = self.plan, self.asked
+        choices = [
+            *(row.title for row in plan.rows if asked.methods),
+            *(task.name for task in plan.tasks if asked.tasks),
+            *(["seeds", *map(str, plan.seeds[plan.tasks[0].name])] if asked.seeds else []),
+        ]
+        return file_name("_".join([Path(self.source).stem, *choices]))
+
+
 def _listed(given: object) -> list[Any]:
     if isinstance(given, Sequence) and not isinstance(given, str):
         return list(given)
@@ -50,26 +75,32 @@ def plan_bench(source: str, data: Path, out: Path, asked: Asked | None = None) -
     rows, every_task = choose_rows(recipe, names, own), list_tasks(recipe, data)
     _check_published(recipe, every_task)
     chosen = choose_tasks(every_task, asked.tasks)
+    settings = {key.strip(): value for key, value in asked.settings.items()}
     return make_plan(
         recipe,
         rows,
-        locate(chosen, data),
+        locate(chosen, data, reid=_train_task(rows[0], recipe.settings | settings) == "reid"),
         seeds=choose_seeds([str(seed) for seed in asked.seeds]),
-        settings={key.strip(): value for key, value in asked.settings.items()},
+        settings=settings,
         own=own,
         out=out.absolute(),
         has_every_task=len(chosen) == len(every_task),
     )
 
 
+def _train_task(row: Row, settings: Mapping[str, object]) -> object:
+    stated = read_recipe(row.recipe).get("train", {}) if row.recipe else {}
+    return {**settings, **row.settings}.get("train.task", stated.get("task"))
+
+
 def plan_suite(
     suite: Suite, data: Path, out: Path, asked: Asked
-) -> tuple[list[tuple[str, Plan]], list[str]]:
-    """Each part's recipe and plan, and a sentence for each part whose data set is not there."""
+) -> tuple[list[Planned], list[str]]:
+    """Each part's plan, and a sentence for each part whose data set is not there."""
     planned, absent = [], {}
     for source, root, own in _narrowed(suite, data, asked):
         try:
-            planned.append((source, plan_bench(source, root, out, own)))
+            planned.append(Planned(source, plan_bench(source, root, out, own), own))
         except MissingData as error:
             absent[Path(source).stem] = str(error)
     if not planned:
@@ -77,7 +108,7 @@ def plan_suite(
         raise UserError(f"{data} holds the data set of no part of this bench.{causes}")
     for name, cause in absent.items():
         log.warning(f"{name} is left out. {cause}")
-    _check_shared_cells([plan for _, plan in planned])
+    _check_shared_cells([part.plan for part in planned])
     return planned, [f"{name} was not run, as its data set is missing." for name in absent]
 
 

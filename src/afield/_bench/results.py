@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from afield._bench import commonest, search
-from afield._bench.cell import Cell
+from afield._bench.cell import INCIDENTAL, Cell
 from afield._bench.plan import Plan
 from afield._bench.recipe import Metric, Published
 from afield._config.methods import is_auto, uses_target
@@ -139,14 +139,19 @@ def _notes(plan: Plan, lines: dict[Metric, list[Line]]) -> list[str]:
     unit = "Scores" if PLAIN_METRICS & lines.keys() else "Percent"
     notes = [f"{unit} at the last step: the mean ± the sample deviation over seeds ({used})."]
     every = [line for own in lines.values() for line in own]
-    if any(score.found < score.expected for line in every for score in line.scores):
+    scores = [score for line in every for score in line.scores if score.mean is not None]
+    if any(score.found < score.expected for score in scores):
         notes.append("Some runs have no score: (2 of 3) counts those that have one.")
+    if changes := [f"{k}={v}" for k, v in plan.settings.items() if k not in INCIDENTAL]:
+        notes.append(f"Run with {', '.join(changes)}.")
     if found := plan.recipe.search:
         notes.append(f"For each seed, the best of {found.trials} trials by the rule {found.rule}.")
     given = {cell.row: cell for cell in plan.cells if cell.settings["data.target"]}
     adapting = [row for row, cell in given.items() if _learns_from_target(cell)]
     if 0 < len(adapting) < len(plan.rows):
-        notes.append(f"Only these saw the scored images, without labels: {', '.join(adapting)}.")
+        roles = {cell.scored_role for cell in plan.cells if cell.row in adapting}
+        images = "scored" if roles == {"target"} else "target's"
+        notes.append(f"Only these saw the {images} images, without labels: {', '.join(adapting)}.")
     if sources := dict.fromkeys(line.source for line in every if line.source):
         notes.append(f"Published figures were not measured here. From: {'; '.join(sources)}.")
     return notes

@@ -37,13 +37,13 @@ def list_tasks(recipe: Recipe, data: Path) -> list[Task]:
     return list(tasks.values())
 
 
-def locate(tasks: Sequence[Task], data: Path) -> list[Task]:
+def locate(tasks: Sequence[Task], data: Path, *, reid: bool) -> list[Task]:
     """Start each path from `data`, or say what should have been there."""
     names = dict.fromkeys(name for task in tasks for role in ROLES for name in getattr(task, role))
     paths = {name: _find(data, name) for name in names}
     if absent := [name for name, path in paths.items() if not os.path.exists(path)]:
         found = f"{data} has no {first_few(absent)}" if data.is_dir() else f"There is no {data}"
-        layout = "".join(f"\n  {data / name}{_content(name)}" for name in sorted(names))
+        layout = "".join(f"\n  {data / name}{_content(name, reid)}" for name in sorted(names))
         raise MissingData(f"{found}. --data names the data set's own folder, laid out as:{layout}")
     return [
         task.model_copy(
@@ -129,6 +129,8 @@ def _find(data: Path, name: str) -> str:
     return os.path.normpath(path)
 
 
-def _content(name: str) -> str:
+def _content(name: str, reid: bool) -> str:
     kinds = {".txt": "  (lines of 'path/to/image.jpg 3')", ".csv": "  (columns path and label)"}
-    return kinds.get(Path(name).suffix.lower(), f"{os.sep}<class>{os.sep}<image>")
+    market = "  (bounding_box_train to train on; query and bounding_box_test to score on)"
+    folder = market if reid else f"{os.sep}<class>{os.sep}<image>"
+    return kinds.get(Path(name).suffix.lower(), folder)
