@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import support
+from afield import UserError
 from afield._bench.names import file_name
 from afield._bench.planning import plan_bench
 
@@ -144,13 +145,22 @@ def test_a_wrong_root_gets_the_layout_that_was_expected(cli, domains, tmp_path):
         ("pacs-short", tmp_path / "none", "<domain>/<class>/<image>"),
         ("pacs-short", domains / "day", "no class folders in across, down, rings"),
         ("vlcs", tmp_path / "none", "none/SUN09/<class>/<image>"),
-        ("market-to-cuhk", domains, "cuhk03  (bounding_box_train to train on; query and"),
+        ("market-to-cuhk", domains, "cuhk03  (holding query, bounding_box_test)"),
+        ("market-to-cuhk", domains, "market1501  (holding bounding_box_train)"),
+        ("market-cpu", tmp_path / "none", "<domain>  (holding bounding_box_train, query,"),
+        ("papers", domains, "no part of this bench.\n  digits: There is no"),
         ("domainnet", domains, "clipart_test.txt  (lines of"),
         ("generalize", tmp_path, "would be read as data"),
         ("generalise", domains, "Did you mean 'generalize'?"),
     ):
         result = cli("bench", name, "--data", data, "--out", tmp_path / "out")
         assert result.status == 2 and message in result.err
+
+
+def test_a_task_that_asks_for_re_identification_gets_that_layout(recipe, plan):
+    task = {"name": "a", "sources": ["b"], "test": ["c"], "settings": {"train.task": "reid"}}
+    with pytest.raises(UserError, match="holding bounding_box_train"):
+        plan(recipe(tasks=[task]))
 
 
 def test_an_empty_file_is_not_taken_for_the_defaults(cli, domains, tmp_path):

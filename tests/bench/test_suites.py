@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import tomli_w
 from identities import write_market
@@ -46,6 +48,17 @@ def test_a_part_with_fewer_rows_leaves_the_whole_benchs_tables_alone(recipe, dom
         afield.bench(suite, **options).files == afield.bench(file, methods="erm", **options).files
     )
     assert "| mixup |" in whole.read_text(encoding="utf-8")
+
+
+def test_one_bench_on_two_data_sets_keeps_both_tables(recipe, domains, tmp_path):
+    for site in ("north", "south"):
+        for domain in ("day", "night"):
+            shutil.copytree(domains / domain, tmp_path / "data" / site / f"{site} {domain}")
+    parts = [{"bench": recipe().name, "data": site} for site in ("north", "south")]
+    (suite := tmp_path / "suite.toml").write_text(tomli_w.dumps({"parts": parts}))
+    found = afield.bench(suite, data=tmp_path / "data", out=tmp_path / "out")
+    north, south = (f.read_text(encoding="utf-8") for f in found.files if f.suffix == ".md")
+    assert "# mine part 1" in north and "north day" in north and "south day" in south
 
 
 def test_options_narrow_every_part_and_drop_those_that_have_nothing_left(suite):

@@ -53,11 +53,20 @@ def test_the_mean_weighs_tasks_alike_whatever_their_seeds(recipe, plan, pretend)
     assert "| ERM (published) | 70.0 |  |  |" in text
 
 
-@pytest.mark.parametrize(("test", "images"), [([], "scored"), (["dusk"], "target's")])
+@pytest.mark.parametrize(
+    ("test", "images"), [([], "scored"), (["night"], "scored"), (["dusk"], "target's")]
+)
 def test_a_note_says_which_images_the_adapting_rows_saw(test, images, recipe, plan):
     task = {"name": "night", "sources": ["day"], "target": ["night"], "test": test}
     notes = collect(plan(recipe("erm", "dann", tasks=[task])), "").notes
     assert f"Only these saw the {images} images, without labels: dann." in notes
+
+
+def test_the_folds_of_a_search_do_not_change_that_note(recipe, plan):
+    task = {"name": "night", "sources": ["day", "dusk"], "target": ["night"]}
+    search = {"trials": 2, "rule": "leave-one-source-out", "space": {"optimizer.lr": [0.1, 0.2]}}
+    notes = collect(plan(recipe("erm", "dann", tasks=[task], search=search)), "").notes
+    assert "Only these saw the scored images, without labels: dann." in notes
 
 
 def test_a_note_names_the_settings_that_were_changed(recipe, plan):
@@ -65,6 +74,14 @@ def test_a_note_names_the_settings_that_were_changed(recipe, plan):
     assert "Run with train.steps=9, optimizer.lr=0.5." in collect(changed, "").notes
     elsewhere = plan(recipe(), settings={"train.device": "cpu"})
     assert "Run with" not in tables.as_markdown(collect(elsewhere, ""))
+
+
+def test_that_note_claims_no_setting_that_a_row_did_not_take(recipe, plan):
+    long = {"method": "erm", "name": "long", "settings": {"train.steps": 20}}
+    settings = {"train.steps": 9, "mixstyle.p": 0.1}
+    both, alone = (collect(plan(recipe(long, *r), settings=settings), "") for r in (["erm"], []))
+    assert "Run with train.steps=9 (except long)." in both.notes
+    assert "Run with" not in tables.as_markdown(alone)
 
 
 def test_the_count_of_runs_is_explained_only_where_one_is_shown(results, recipe, plan):

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from textwrap import indent
 from typing import Any, NamedTuple
 
 from afield._bench.cell import Cell
 from afield._bench.names import file_name
 from afield._bench.plan import Plan, make_plan
-from afield._bench.recipe import Recipe, Row, Suite, Task, read_bench
+from afield._bench.recipe import Part, Recipe, Row, Suite, Task, read_bench
 from afield._bench.selection import choose_rows, choose_seeds, choose_tasks, split_names
 from afield._bench.tasks import MissingData, list_tasks, locate
 from afield._config.methods import known_methods
@@ -43,10 +44,11 @@ class Planned(NamedTuple):
     source: str
     plan: Plan
     asked: Asked  # with what a suite asks of this part
+    mark: str = ""  # which tells it from another part of the same name
 
     @property
     def title(self) -> str:
-        return self.plan.recipe.title or Path(self.source).stem
+        return (self.plan.recipe.title or Path(self.source).stem) + self.mark
 
     @property
     def table_name(self) -> str:
@@ -57,7 +59,7 @@ class Planned(NamedTuple):
             *(task.name for task in plan.tasks if asked.tasks),
             *(["seeds", *map(str, plan.seeds[plan.tasks[0].name])] if asked.seeds else []),
         ]
-        return file_name("_".join([Path(self.source).stem, *choices]))
+        return file_name("_".join([Path(self.source).stem + self.mark, *choices]))
 
 
 def _listed(given: object) -> list[Any]:
@@ -72,14 +74,16 @@ def plan_bench(source: str, data: Path, out: Path, asked: Asked | None = None) -
     known_methods(own)  # refuses what is no Method
     recipe = read_bench(source)
     names = [m if isinstance(m, str) else m.__name__.lower() for m in asked.methods]
-    rows, every_task = choose_rows(recipe, names, own), list_tasks(recipe, data)
+    settings = {key.strip(): value for key, value in asked.settings.items()}
+    rows = choose_rows(recipe, names, own)
+    reid = _is_reid(recipe, rows[0], settings)
+    every_task = list_tasks(recipe, data, reid=reid)
     _check_published(recipe, every_task)
     chosen = choose_tasks(every_task, asked.tasks)
-    settings = {key.strip(): value for key, value in asked.settings.items()}
     return make_plan(
         recipe,
         rows,
-        locate(chosen, data, reid=_train_task(rows[0], recipe.settings | settings) == "reid"),
+        locate(chosen, data, reid=reid),
         seeds=choose_seeds([str(seed) for seed in asked.seeds]),
         settings=settings,
         own=own,
@@ -88,9 +92,12 @@ def plan_bench(source: str, data: Path, out: Path, asked: Asked | None = None) -
     )
 
 
-def _train_task(row: Row, settings: Mapping[str, object]) -> object:
+def _is_reid(recipe: Recipe, row: Row, given: Mapping[str, object]) -> bool:
+    """Read before any cell is made, to say how missing data should have been laid out."""
     stated = read_recipe(row.recipe).get("train", {}) if row.recipe else {}
-    return {**settings, **row.settings}.get("train.task", stated.get("task"))
+    of_task = recipe.tasks[0].settings if recipe.tasks else {}
+    settings = {**recipe.settings, **of_task, **given, **row.settings}
+    return bool(settings.get("train.task", stated.get("task")) == "reid")
 
 
 def plan_suite(
@@ -98,13 +105,17 @@ def plan_suite(
 ) -> tuple[list[Planned], list[str]]:
     """Each part's plan, and a sentence for each part whose data set is not there."""
     planned, absent = [], {}
-    for source, root, own in _narrowed(suite, data, asked):
+    for part, own in _narrowed(suite, data, asked):
+        source, mark = part.bench, _mark(part, suite)
         try:
-            planned.append(Planned(source, plan_bench(source, root, out, own), own))
+            planned.append(
+                Planned(source, plan_bench(source, data / part.data, out, own), own, mark)
+            )
         except MissingData as error:
-            absent[Path(source).stem] = str(error)
+            absent[Path(source).stem + mark] = str(error)
     if not planned:
-        causes = "".join(f"\n{name}: {cause}" for name, cause in absent.items())
+        lines = (f"{name}: {cause}" for name, cause in absent.items())
+        causes = "".join(f"\n{indent(line, '  ')}" for line in lines)
         raise UserError(f"{data} holds the data set of no part of this bench.{causes}")
     for name, cause in absent.items():
         log.warning(f"{name} is left out. {cause}")
@@ -112,7 +123,14 @@ def plan_suite(
     return planned, [f"{name} was not run, as its data set is missing." for name in absent]
 
 
-def _narrowed(suite: Suite, data: Path, asked: Asked) -> list[tuple[str, Path, Asked]]:
+def _mark(part: Part, suite: Suite) -> str:
+    """Its place, if another file or other data would otherwise give tables of the same name."""
+    name = Path(part.bench).stem.casefold()
+    alike = {(p.bench, p.data) for p in suite.parts if Path(p.bench).stem.casefold() == name}
+    return f" part {suite.parts.index(part) + 1}" if len(alike) > 1 else ""
+
+
+def _narrowed(suite: Suite, data: Path, asked: Asked) -> list[tuple[Part, Asked]]:
     """Each part takes the asked rows and tasks that it has, and is dropped if it has none."""
     if not all(isinstance(method, str) for method in asked.methods):
         raise UserError("A method of your own cannot join a bench of several parts. Run one part.")
@@ -131,7 +149,7 @@ def _narrowed(suite: Suite, data: Path, asked: Asked) -> list[tuple[str, Path, A
         chosen = [name for name in wanted_tasks if name in own_tasks]
         if (titles or not wanted_rows) and (chosen or not wanted_tasks):
             own = asked._replace(methods=titles or part.methods, tasks=chosen)
-            found.append((part.bench, data / part.data, own))
+            found.append((part, own))
     if not found:
         raise UserError("No part of this bench has both those rows and those tasks.")
     return found

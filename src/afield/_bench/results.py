@@ -128,6 +128,21 @@ def _learns_from_target(cell: Cell) -> bool:
     return is_auto(config.train.method) or uses_target(config.methods)
 
 
+def _is_scored_on_target(cell: Cell) -> bool:
+    return set(cell.settings["data.test"]) <= set(cell.settings["data.target"])
+
+
+def _changes(plan: Plan) -> list[str]:
+    """Each setting given on top of the recipe that some row took, and the rows that did not."""
+    changes = []
+    for key, value in plan.settings.items():
+        used = {cell.row: cell.settings[key] for cell in plan.cells if key in cell.settings}
+        if key not in INCIDENTAL and value in used.values():
+            keeping = ", ".join(row for row, own in used.items() if own != value)
+            changes.append(f"{key}={value}" + (f" (except {keeping})" if keeping else ""))
+    return changes
+
+
 def _notes(plan: Plan, lines: dict[Metric, list[Line]]) -> list[str]:
     tasks_of = defaultdict(list)
     for task, seeds in plan.seeds.items():
@@ -142,15 +157,16 @@ def _notes(plan: Plan, lines: dict[Metric, list[Line]]) -> list[str]:
     scores = [score for line in every for score in line.scores if score.mean is not None]
     if any(score.found < score.expected for score in scores):
         notes.append("Some runs have no score: (2 of 3) counts those that have one.")
-    if changes := [f"{k}={v}" for k, v in plan.settings.items() if k not in INCIDENTAL]:
+    if changes := _changes(plan):
         notes.append(f"Run with {', '.join(changes)}.")
     if found := plan.recipe.search:
         notes.append(f"For each seed, the best of {found.trials} trials by the rule {found.rule}.")
-    given = {cell.row: cell for cell in plan.cells if cell.settings["data.target"]}
-    adapting = [row for row, cell in given.items() if _learns_from_target(cell)]
+    given = [cell for cell in plan.cells if cell.settings["data.target"] and not cell.left_out]
+    one_a_row = {cell.row: cell for cell in given}
+    adapting = [row for row, cell in one_a_row.items() if _learns_from_target(cell)]
     if 0 < len(adapting) < len(plan.rows):
-        roles = {cell.scored_role for cell in plan.cells if cell.row in adapting}
-        images = "scored" if roles == {"target"} else "target's"
+        same = all(_is_scored_on_target(cell) for cell in given if cell.row in adapting)
+        images = "scored" if same else "target's"
         notes.append(f"Only these saw the {images} images, without labels: {', '.join(adapting)}.")
     if sources := dict.fromkeys(line.source for line in every if line.source):
         notes.append(f"Published figures were not measured here. From: {'; '.join(sources)}.")

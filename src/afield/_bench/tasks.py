@@ -2,7 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from afield._bench.recipe import Domains, Recipe, Task
@@ -18,9 +19,9 @@ class MissingData(UserError):
     """A path that a task names is not there."""
 
 
-def list_tasks(recipe: Recipe, data: Path) -> list[Task]:
+def list_tasks(recipe: Recipe, data: Path, *, reid: bool = False) -> list[Task]:
     """The generated tasks, amended by those of the same name, and then the other listed ones."""
-    generated = _generate(recipe.domains, data) if recipe.domains else []
+    generated = _generate(recipe.domains, data, reid) if recipe.domains else []
     tasks, listed = {task.name: task for task in generated}, set()
     for task in recipe.tasks:
         if task.name in listed:
@@ -39,12 +40,15 @@ def list_tasks(recipe: Recipe, data: Path) -> list[Task]:
 
 def locate(tasks: Sequence[Task], data: Path, *, reid: bool) -> list[Task]:
     """Start each path from `data`, or say what should have been there."""
-    names = dict.fromkeys(name for task in tasks for role in ROLES for name in getattr(task, role))
-    paths = {name: _find(data, name) for name in names}
+    roles = defaultdict(set)
+    for task, role in itertools.product(tasks, ROLES):
+        for name in getattr(task, role):
+            roles[name].add(role)
+    paths = {name: _find(data, name) for name in roles}
     if absent := [name for name, path in paths.items() if not os.path.exists(path)]:
         found = f"{data} has no {first_few(absent)}" if data.is_dir() else f"There is no {data}"
-        layout = "".join(f"\n  {data / name}{_content(name, reid)}" for name in sorted(names))
-        raise MissingData(f"{found}. --data names the data set's own folder, laid out as:{layout}")
+        lines = [f"\n  {data / name}{_content(name, roles[name], reid)}" for name in sorted(roles)]
+        raise MissingData(f"{found}. With this --data, the bench looks for:{''.join(lines)}")
     return [
         task.model_copy(
             update={
@@ -56,11 +60,11 @@ def locate(tasks: Sequence[Task], data: Path, *, reid: bool) -> list[Task]:
     ]
 
 
-def _generate(domains: Domains, data: Path) -> list[Task]:
+def _generate(domains: Domains, data: Path, reid: bool) -> list[Task]:
     if domains.tasks == "pairs-by-folder":
         splits = _pairs_by_folder(domains.names, data)
     else:
-        names = list(dict.fromkeys(domains.names)) or _domains_in(data)
+        names = list(dict.fromkeys(domains.names)) or _domains_in(data, reid)
         if len(names) < 2:
             raise UserError("domains.names needs two domains or more.")
         others = [(held, [name for name in names if name != held], held) for held in names]
@@ -103,7 +107,7 @@ def _pairs_by_folder(wanted: list[str], data: Path) -> list[_Split]:
     return [split for name in names for split in _pairs(names_in(tasks[name]), name)]
 
 
-def _domains_in(data: Path) -> list[str]:
+def _domains_in(data: Path, reid: bool) -> list[str]:
     folders = scan(str(data)).children if data.is_dir() else []
     flat = [folder.name for folder in folders if not folder.children]
     if len(folders) > 1 and not flat:
@@ -116,7 +120,7 @@ def _domains_in(data: Path) -> list[str]:
         found = f"{data} holds {f'only {folders[0].name}' if folders else 'no folder of images'}"
     raise UserError(
         f"{found}. --data names a folder of two labelled domains or more, laid out as:"
-        f"\n  {data / '<domain>' / '<class>' / '<image>'}"
+        f"\n  {data / '<domain>'}{_content('', ROLES, reid)}"
     )
 
 
@@ -129,8 +133,9 @@ def _find(data: Path, name: str) -> str:
     return os.path.normpath(path)
 
 
-def _content(name: str, reid: bool) -> str:
+def _content(name: str, roles: Collection[str], reid: bool) -> str:
     kinds = {".txt": "  (lines of 'path/to/image.jpg 3')", ".csv": "  (columns path and label)"}
-    market = "  (bounding_box_train to train on; query and bounding_box_test to score on)"
-    folder = market if reid else f"{os.sep}<class>{os.sep}<image>"
+    market = ["bounding_box_train"] if {*roles} - {"test"} else []
+    market += ["query", "bounding_box_test"] if "test" in roles else []
+    folder = f"  (holding {', '.join(market)})" if reid else f"{os.sep}<class>{os.sep}<image>"
     return kinds.get(Path(name).suffix.lower(), folder)
