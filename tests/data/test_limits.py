@@ -1,15 +1,18 @@
 import io
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
-from PIL import Image, ImageFile
+from PIL import ExifTags, Image, ImageFile
 
 from afield import UserError
 from afield import _limits as limits
 from afield._images.decode import Unreadable, decode, digest_of
 from afield._images.decoding import Decoding
+from afield._images.pixel_limit import own_pixel_limit
 from afield._readers.reading import read_path
 
 
@@ -35,7 +38,6 @@ def sparse(path, size):
 
 @pytest.mark.parametrize("format", ["PNG", "JPEG", "BMP"])
 @pytest.mark.parametrize("side", [16_000, 50_000])
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, monkeypatch, format, side):
     (tmp_path / "a.png").write_bytes(claiming(format, side, side))
     monkeypatch.setattr(ImageFile.ImageFile, "load", lambda image: pytest.fail("decoded"))
@@ -47,6 +49,37 @@ def test_the_largest_phone_photos_pass_with_no_warning(tmp_path, recwarn):
     (tmp_path / "a.jpg").write_bytes(claiming("JPEG", 16_320, 12_240))
     assert decode(str(tmp_path / "a.jpg"), Decoding(size=(8, 8))).shape == (8, 8, 3)
     assert not recwarn.list
+
+
+@pytest.mark.parametrize(
+    ("format", "mode", "frames"),
+    [
+        *((format, "RGB", 1) for format in ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "HEIF")),
+        *(("AVIF", mode, 1) for mode in ("RGB", "RGBA", "L")),
+        *((format, "RGB", 2) for format in ("AVIF", "WEBP", "MPO")),
+    ],
+)
+def test_pillows_limit_changes_no_picture(monkeypatch, recwarn, format, mode, frames):
+    values = np.random.default_rng(0).integers(256, size=(frames, 48, 64, 4), dtype=np.uint8)
+    first, *rest = (Image.fromarray(frame).convert(mode) for frame in values)
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    # Not both, since Pillow before 13.1 can crash as it writes such an AVIF.
+    options = {"append_images": rest} if rest else {"exif": exif.tobytes()}
+    first.save(file := io.BytesIO(), format, **options)
+    expected = decode(file.getvalue(), Decoding(size=(16, 16)))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert np.array_equal(decode(file.getvalue(), Decoding(size=(16, 16))), expected)
+    assert not recwarn.list
+
+
+def test_the_host_keeps_pillows_limit():
+    def refused():
+        with pytest.raises(Image.DecompressionBombError):
+            Image.open(io.BytesIO(claiming("JPEG", 16_320, 12_240)))
+
+    with own_pixel_limit(), ThreadPoolExecutor(1) as other_thread:
+        other_thread.submit(refused).result()
+    refused()
 
 
 def test_a_huge_image_file_is_refused_by_its_size(tmp_path):

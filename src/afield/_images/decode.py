@@ -26,6 +26,7 @@ from afield._images.bands import Bands, Refused, check_pixels, read_bands
 from afield._images.decoding import Decoding
 from afield._images.decoding import Size as Size
 from afield._images.depth import alpha_of, to_8_bits
+from afield._images.pixel_limit import lift_avif_limit, own_pixel_limit
 from afield._images.profiles import in_srgb
 from afield._images.ranges import in_words, range_for
 from afield._images.shortages import blame_the_process
@@ -235,7 +236,7 @@ def _deep_bands(image: Image.Image) -> Bands:
 
 
 def _identified(file: IO[bytes]) -> Image.Image:
-    """`Image.open` under afield's pixel limit. Pillow's own belongs to the host program."""
+    """`Image.open` under afield's pixel limit."""
     file.seek(0)
     start = file.read(16)
     for name in _FORMATS:
@@ -244,8 +245,10 @@ def _identified(file: IO[bytes]) -> Image.Image:
         if opener and verdict and not isinstance(verdict, str):
             file.seek(0)
             with contextlib.suppress(SyntaxError, IndexError, TypeError, struct.error):
-                image = opener(file, "")
+                with own_pixel_limit():
+                    image = opener(file, "")
                 check_pixels(image.width * image.height)
+                lift_avif_limit(image)
                 return image
     raise Unreadable("not an image")
 
