@@ -33,13 +33,13 @@ def picture(label, domain="day", seed=0, side=SIDE):
     return Image.fromarray((dark + shade * (bright - dark)).astype(np.uint8))
 
 
-def write_domain(folder, classes=CLASSES, count=10, side=SIDE):
-    """folder/<class>/*.png, in the style that the folder's name picks."""
+def write_domain(folder, classes=CLASSES, count=10, side=SIDE, suffix=".png"):
+    """folder/<class>/<image>, in the style that the folder's name picks."""
     folder = Path(folder)
     for place, label in enumerate(classes):
         (folder / label).mkdir(parents=True, exist_ok=True)
         for n in range(count):
-            name = f"{n * len(classes) + place:03}.png"
+            name = f"{n * len(classes) + place:03}{suffix}"
             picture(label, folder.name, n, side).save(folder / label / name)
     return folder
 

@@ -46,7 +46,7 @@ def visitor(seed):
 
 def changed(image, number):
     random = np.random.default_rng(number)
-    left, top, right, bottom = random.integers(0, 5, 4)
+    left, top, right, bottom = random.integers(0, 5, 4).tolist()
     box, content = (left, top, SIDE - right, SIDE - bottom), io.BytesIO()
     exposed = ImageEnhance.Brightness(image).enhance(random.uniform(0.85, 1.15))
     changes = (

@@ -15,6 +15,16 @@ import support
 FILE = Path(__file__).with_name("losses.json")
 
 
+def write_images(folder):
+    # A file's checksum decides its side of the split, and a PNG's bytes depend on the encoder.
+    return support.write_domains(folder, suffix=".bmp")
+
+
+@pytest.fixture(scope="module")
+def domains(tmp_path_factory):
+    return write_images(tmp_path_factory.mktemp("domains"))
+
+
 def first_steps(spec, domains, out):
     # Adam would blow a gradient that is only rounding up to a whole step.
     settings = {"optimizer.name": "sgd", "data.near_copies": False}
@@ -32,7 +42,7 @@ def test_three_steps_give_the_recorded_losses(spec, domains, tmp_path):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        root = support.write_domains(Path(scratch, "images"))
+        root = write_images(Path(scratch, "images"))
         lines = [
             f'"{spec}": {json.dumps(first_steps(spec, root, Path(scratch, spec)))}'
             for spec in runs.SPECS
