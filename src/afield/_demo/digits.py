@@ -4,13 +4,15 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 from sklearn.datasets import load_digits, load_sample_images
 
 from afield._demo.scene import Scene
 
 SOURCES, NEW_SITE, TEST = ("paper", "temple", "garden"), "fog", "fog-test"
 _SIDE = 28
+# At the new site, zeros are slashed, ones have a foot and sevens are crossed. Labels teach that.
+_STROKES = {"0": (20, 3, 8, 24), "1": (6, 26, 23, 26), "7": (4, 19, 24, 19)}
 _Floats = NDArray[np.float64]
 
 
@@ -39,9 +41,12 @@ def write_images(folder: Path) -> dict[str, str]:
     domains, truths = (*SOURCES, NEW_SITE, *SOURCES, NEW_SITE, TEST), {}
     for turn, number in enumerate(random.permutation(len(digits.target))):
         small = Image.fromarray((digits.images[number] * 255 / 16).astype(np.uint8))
-        ink = np.asarray(small.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))[..., None] / 255
+        digit = small.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
         domain = domains[turn % len(domains)]
         name, label = f"{number:04}.png", str(digits.target[number])
+        if domain not in SOURCES and label in _STROKES:
+            ImageDraw.Draw(digit).line(_STROKES[label], 230, 3)
+        ink = np.asarray(digit)[..., None] / 255
         if domain == NEW_SITE:
             truths[name], label = label, ""
         path = folder / domain / label / name
