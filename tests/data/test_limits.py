@@ -59,7 +59,8 @@ def test_the_largest_phone_photos_pass_with_no_warning(tmp_path, recwarn):
         *((format, "RGB", 2) for format in ("AVIF", "WEBP", "MPO")),
     ],
 )
-def test_pillows_limit_changes_no_picture(monkeypatch, recwarn, format, mode, frames):
+@pytest.mark.parametrize("hosts", [100, 1e9, 10**12, None])
+def test_pillows_limit_changes_no_picture(monkeypatch, recwarn, format, mode, frames, hosts):
     values = np.random.default_rng(0).integers(256, size=(frames, 48, 64, 4), dtype=np.uint8)
     first, *rest = (Image.fromarray(frame).convert(mode) for frame in values)
     (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
@@ -67,9 +68,18 @@ def test_pillows_limit_changes_no_picture(monkeypatch, recwarn, format, mode, fr
     options = {"append_images": rest} if rest else {"exif": exif.tobytes()}
     first.save(file := io.BytesIO(), format, **options)
     expected = decode(file.getvalue(), Decoding(size=(16, 16)))
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", hosts)
     assert np.array_equal(decode(file.getvalue(), Decoding(size=(16, 16))), expected)
     assert not recwarn.list
+
+
+def test_an_avif_that_the_host_could_open_is_read(monkeypatch):
+    Image.linear_gradient("L").save(file := io.BytesIO(), "AVIF")
+    expected = decode(file.getvalue(), Decoding(size=(16, 16)))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 256 * 256)
+    image = Image.open(file)
+    for _ in range(2):
+        assert np.array_equal(decode(image, Decoding(size=(16, 16))), expected)
 
 
 def test_the_host_keeps_pillows_limit():

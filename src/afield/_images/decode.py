@@ -108,6 +108,7 @@ def opened(source: Source) -> Iterator[Image.Image | Bands]:
             source = read_bands(file) or _identified(file)
         elif isinstance(source, Image.Image):
             with _LOADING:
+                lift_avif_limit(source)
                 source.load()
         if isinstance(source, Image.Image) and source.mode.startswith(("I", "F")):
             source = _deep_bands(source)

@@ -1,9 +1,8 @@
 """afield's limit on pixels in place of Pillow's, which belongs to the host program."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from types import SimpleNamespace
 from typing import Any
 
 from PIL import Image
@@ -12,7 +11,6 @@ from afield import _limits as limits
 from afield._images.bands import check_pixels
 
 _IS_OWN = ContextVar("is_own", default=False)
-_pillows_check = Image._decompression_bomb_check
 
 
 @contextlib.contextmanager
@@ -27,22 +25,28 @@ def own_pixel_limit() -> Iterator[None]:
 
 def lift_avif_limit(image: Any) -> None:
     """From 13.1, Pillow gives its AVIF decoder half of its limit, which is 45 megapixels."""
-    hosts = Image.MAX_IMAGE_PIXELS
-    if image.format == "AVIF" and hosts is not None and image.width * image.height > hosts // 2:
-        decoder = image._decoder
-
-        def get_frame(frame: int, *limit: int) -> Any:
-            return decoder.get_frame(frame, limits.PIXELS) if limit else decoder.get_frame(frame)
-
-        image._decoder = SimpleNamespace(get_frame=get_frame)
+    decoder = getattr(image, "_decoder", None)  # a loaded image may have let it go
+    if image.format == "AVIF" and decoder and not isinstance(decoder, _AvifDecoder):
+        image._decoder = _AvifDecoder(decoder)
 
 
-def _check(size: tuple[int, int], **options: Any) -> None:
-    if _IS_OWN.get():
-        check_pixels(size[0] * size[1])
-    else:
-        _pillows_check(size, **options)
+class _AvifDecoder:
+    def __init__(self, pillows: Any) -> None:
+        self._pillows = pillows
+
+    def get_frame(self, frame: int, *limit: float) -> Any:
+        return self._pillows.get_frame(frame, *([limits.PIXELS] if limit else []))
 
 
-# The JPEG, WebP and GIF readers call this as they parse a header, and take no limit as an argument.
-Image._decompression_bomb_check = _check
+def _in_place_of(pillows_check: Callable[..., None]) -> Callable[..., None]:
+    def check(size: tuple[int, int], **options: Any) -> None:
+        if _IS_OWN.get():
+            check_pixels(size[0] * size[1])
+        else:
+            pillows_check(size, **options)
+
+    return check
+
+
+# The JPEG, TIFF, WebP and GIF readers call this as they parse a header, and take no limit of ours.
+Image._decompression_bomb_check = _in_place_of(Image._decompression_bomb_check)
