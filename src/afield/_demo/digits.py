@@ -11,8 +11,8 @@ from afield._demo.scene import Scene
 
 SOURCES, NEW_SITE, TEST = ("paper", "temple", "garden"), "fog", "fog-test"
 _SIDE = 28
-# At the new site, zeros are slashed, ones have a foot and sevens are crossed. Labels teach that.
-_STROKES = {"0": (20, 3, 8, 24), "1": (6, 26, 23, 26), "7": (4, 19, 24, 19)}
+# At the new site, zeros are slashed and ones have a foot, which gives labels something to teach.
+_STROKES = {"0": (20, 3, 8, 24), "1": (6, 26, 23, 26)}
 _Floats = NDArray[np.float64]
 
 
